@@ -5,6 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from marginsift.features.colour import ycbcr
+from marginsift.features.layers import Layers
 
 RECIPES: dict[str, Callable[[np.ndarray], np.ndarray]] = {"bands": np.asarray, "ycbcr": ycbcr}
 """Functions of rows, by their names on the command line."""
+
+LAYERS: dict[str, type[Layers]] = {}
+"""Recipes that look at a pixel's surroundings, by their `kind`."""

@@ -1,5 +1,6 @@
 """The model file: an uncompressed zip of `model.json` and `.npy` arrays. See docs/model-file.md."""
 
+import dataclasses
 import io
 import json
 import zipfile
@@ -14,7 +15,7 @@ from marginsift.engine.kernel import NAMES, Kernel
 from marginsift.engine.machine import Machine
 from marginsift.engine.tree import DecisionTree
 from marginsift.errors import InputError, ModelFileError
-from marginsift.features import RECIPES
+from marginsift.features import LAYERS, RECIPES
 from marginsift.io.files import PathLike, existing, staging
 from marginsift.model.inputs import Inputs
 from marginsift.model.legend import Legend
@@ -22,7 +23,12 @@ from marginsift.model.recipe import Model
 from marginsift.model.scaling import Scaling
 
 FORMAT = 1
-_KINDS = {"inputs": ["bands"], "features": [*RECIPES], "scaling": ["affine"], "classifier": ["svm", "c45"]}
+_KINDS = {
+    "inputs": ["bands"],
+    "features": [*RECIPES, *LAYERS],
+    "scaling": ["affine"],
+    "classifier": ["svm", "c45"],
+}
 _TREE_ARRAYS = ("feature", "threshold", "tallies")
 _MANIFEST = "model.json"
 _MOST_MANIFEST_BYTES = 2**24
@@ -95,6 +101,7 @@ def _describe(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray | None
     if label_type not in _LABEL_TYPES:
         raise InputError(f"A model file cannot hold labels of type {classes.dtype}. Use numbers or text.")
     classifier, classifier_arrays = _describe_classifier(model)
+    features, feature_arrays = _describe_step("features", model.layers)
     manifest = {
         "format": FORMAT,
         "inputs": {
@@ -104,7 +111,7 @@ def _describe(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray | None
             "label_column": inputs.label_column,
             "nodata": inputs.nodata,
         },
-        "features": {"kind": model.features},
+        "features": {"kind": model.features, **features},
         "scaling": {"kind": "affine"},
         "classifier": classifier,
         "legend": {
@@ -118,10 +125,21 @@ def _describe(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray | None
         "inputs/ranges": inputs.ranges,
         "scaling/offset": model.scaling.offset,
         "scaling/scale": model.scaling.scale,
+        **feature_arrays,
     }
     return manifest, arrays | {
         f"classifier/{name}": getattr(model.machine, name) for name in classifier_arrays
     }
+
+
+def _describe_step(part: str, step: Any) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The settings and the arrays of a step that is a plain dataclass, or of none."""
+    if step is None:
+        return {}, {}
+    values = {field.name: getattr(step, field.name) for field in dataclasses.fields(step) if field.init}
+    arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+    settings = {name: value for name, value in values.items() if name not in arrays}
+    return {"settings": settings, "arrays": [*arrays]}, {f"{part}/{name}": arrays[name] for name in arrays}
 
 
 def _describe_classifier(model: Model) -> tuple[dict[str, Any], tuple[str, ...]]:
@@ -165,7 +183,11 @@ def _build(manifest: dict[str, Any], archive: zipfile.ZipFile, size: int) -> Mod
     def optional(name: str) -> np.ndarray | None:
         return array(name) if f"{name}.npy" in archive.namelist() else None
 
-    inputs, classifier = manifest["inputs"], manifest["classifier"]
+    def step(part: str, kind: type) -> Any:
+        arrays = {name: array(f"{part}/{name}") for name in dict.fromkeys(manifest[part]["arrays"])}
+        return kind(**manifest[part]["settings"], **arrays)
+
+    inputs, classifier, features = manifest["inputs"], manifest["classifier"], manifest["features"]["kind"]
     scaling, legend = Scaling(array("scaling/offset"), array("scaling/scale")), _legend(manifest["legend"])
     machine: Machine | DecisionTree
     if classifier["kind"] == "c45":
@@ -186,7 +208,8 @@ def _build(manifest: dict[str, Any], archive: zipfile.ZipFile, size: int) -> Mod
         legend,
         manifest["training"],
         classifier.get("decision_shape", "ovr"),
-        manifest["features"]["kind"],
+        features,
+        step("features", LAYERS[features]) if features in LAYERS else None,
     )
 
 

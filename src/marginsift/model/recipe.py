@@ -11,6 +11,7 @@ from marginsift.engine.tree import DecisionTree
 from marginsift.errors import InputError, counted
 from marginsift.features import RECIPES
 from marginsift.features.colour import named_colours
+from marginsift.features.layers import Layers
 from marginsift.model.inputs import Inputs
 from marginsift.model.legend import Legend
 from marginsift.model.scaling import Scaling
@@ -36,8 +37,10 @@ class Model:
         How it was trained and scored.
     decision_shape : {'ovr', 'ovo'}
         The shape of `decision_function`.
-    features : {'bands', 'ycbcr'}
-        The recipe that makes features of the inputs, before scaling.
+    features : str
+        The recipe that makes features of the inputs, before scaling, such as 'bands' or 'ycbcr'.
+    layers : Layers or None
+        That recipe, if it looks at a pixel's surroundings.
 
     Examples
     --------
@@ -52,9 +55,10 @@ class Model:
     training: dict[str, Any] = field(default_factory=dict)
     decision_shape: str = "ovr"
     features: str = "bands"
+    layers: Layers | None = None
 
     def __post_init__(self) -> None:
-        self.check_recipe(self.inputs, self.features, self.scaling)
+        self.check_recipe(self.inputs, self.features, self.scaling, self.layers)
         machine = self.machine
         if isinstance(machine, DecisionTree):
             n_features, n_classes = machine.n_features, machine.n_classes
@@ -68,9 +72,12 @@ class Model:
             raise ValueError("the settings are of the wrong form")
 
     @staticmethod
-    def check_recipe(inputs: Inputs, features: str, scaling: Scaling) -> None:
+    def check_recipe(inputs: Inputs, features: str, scaling: Scaling, layers: Layers | None = None) -> None:
         """Refuse steps before the classifier that do not fit together."""
-        shape = RECIPES[features](np.zeros((1, len(inputs.used)))).shape[1:]
+        if layers and (layers.kind, layers.n_inputs) != (features, len(inputs.used)):
+            raise ValueError("the features do not fit the inputs")
+        row = np.zeros((1, len(inputs.used)))
+        shape = (len(layers.names),) if layers else RECIPES[features](row).shape[1:]
         if scaling.offset.shape != shape or scaling.scale.shape != shape:
             raise ValueError("the inputs and the scaling differ in their number of features")
         if not (np.isfinite(scaling).all() and (scaling.scale > 0).all()):
@@ -178,10 +185,19 @@ class Model:
         colours = named_colours(names) if self.features == "ycbcr" else None
         return colours or self.inputs.match_columns(source, names)
 
+    def need_rows(self, source: object) -> None:
+        """Refuse to classify the rows of `source` if the features need an image."""
+        if self.layers:
+            raise InputError(
+                f"{source} has single rows, and this model's features ({self.features}) come from each "
+                "pixel's surroundings. Give it a scene: with `marginsift predict`, or to `predict_image`."
+            )
+
     def _scaled(self, values: np.ndarray) -> np.ndarray:
-        return self.scaling.apply(RECIPES[self.features](values))
+        return self.scaling.apply(values if self.layers else RECIPES[self.features](values))
 
     def _features(self, X: Any) -> np.ndarray:
+        self.need_rows("X")
         if hasattr(X, "iloc") and X.ndim == 2:
             names = [name if isinstance(name, str) else "" for name in X.columns]
             chosen = X.iloc[:, self.match_columns("X", names)]

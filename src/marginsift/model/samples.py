@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from marginsift.errors import InputError
+from marginsift.features.layers import Layers
 from marginsift.model.inputs import Inputs
 
 
@@ -32,6 +33,10 @@ class Samples:
         The recipe that made `X`.
     values : ndarray, optional
         What the recipe made it from, if that is not `X` itself.
+    pixels : ndarray of shape (n_samples,), optional
+        The sorted indices of the samples in their scene's grid.
+    layers : Layers, optional
+        The recipe, if it looks at a pixel's surroundings. `features` is then its kind.
     """
 
     X: np.ndarray
@@ -44,6 +49,8 @@ class Samples:
     table: Any = None
     features: str = "bands"
     values: np.ndarray | None = None
+    pixels: np.ndarray | None = None
+    layers: Layers | None = None
 
 
 def present_classes(source: object, classes: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

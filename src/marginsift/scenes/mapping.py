@@ -15,6 +15,7 @@ from marginsift.model import Model
 from marginsift.model.inputs import value_ranges
 from marginsift.parallel import Progress, ProgressCallback
 from marginsift.scenes.preview import Preview
+from marginsift.scenes.tiles import read_features
 
 
 def match_scene(model: Model, scene: Scene, force: bool, notify: Notify) -> list[int]:
@@ -52,7 +53,7 @@ def map_scene(
     """
     grid, legend = scene.grid, model.legend
     n_classes, n_pixels, probability = len(legend.classes), grid.height * grid.width, len(paths) > 1
-    side = block_side(len(bands) + probability * n_classes)
+    side = model.layers.tile if model.layers else block_side(len(bands) + probability * n_classes)
     tile = min(side, 256)
     counts, preview, done = np.zeros(n_classes, np.int64), Preview(scene, bands), 0
 
@@ -70,9 +71,9 @@ def map_scene(
             chances = stack.enter_context(create_raster(paths[1], grid, n_classes, "float32", np.nan, tile))
             chances.descriptions = legend.names
         for window in blocks(grid.whole, side):
-            values = scene.read(window, bands)
-            valid = ~np.isnan(values).any(axis=0)
-            found, probabilities = model.classify(values[:, valid].T, probability, threads, within_block)
+            values, features = read_features(scene, window, bands, model.layers)
+            valid = ~np.isnan(features).any(axis=0)
+            found, probabilities = model.classify(features[:, valid].T, probability, threads, within_block)
             indices = np.full(valid.shape, -1)
             indices[valid] = found
             classes.write(pixel_values[indices], 1, window=window)

@@ -4,6 +4,7 @@ import numpy as np
 
 from marginsift.assessment.units import cut_lone_units, fields, spatial_blocks
 from marginsift.errors import InputError, Notify, counted, listing
+from marginsift.features.layers import Layers
 from marginsift.io.grid import block_side
 from marginsift.io.labels import Labels, read_labels
 from marginsift.io.limits import check_limit
@@ -13,6 +14,7 @@ from marginsift.model.inputs import Inputs, value_ranges
 from marginsift.model.samples import Samples, present_classes
 from marginsift.options import TrainOptions
 from marginsift.parallel import Progress, ProgressCallback
+from marginsift.scenes.tiles import read_features
 
 
 def sample_scene(
@@ -59,7 +61,7 @@ def sample_scene(
     nodata = options.nodata if options.nodata in (None, "none") or np.isfinite(options.nodata) else "none"
     inputs = Inputs(scene.names, np.compress(is_live, bands).tolist(), ranges, nodata=nodata)
     places = dict(zip("xy", scene.grid.centres(labels.pixels[kept]).T, strict=True))
-    return Samples(X, y, classes, units, unit_name, inputs, places)
+    return Samples(X, y, classes, units, unit_name, inputs, places, pixels=labels.pixels[kept])
 
 
 def _wanted_bands(scene: Scene, options: TrainOptions, notify: Notify) -> list[int]:
@@ -75,12 +77,17 @@ def _wanted_bands(scene: Scene, options: TrainOptions, notify: Notify) -> list[i
 
 
 def read_pixels(
-    scene: Scene, pixels: np.ndarray, bands: list[int], progress: ProgressCallback | None = None
+    scene: Scene,
+    pixels: np.ndarray,
+    bands: list[int],
+    progress: ProgressCallback | None = None,
+    layers: Layers | None = None,
 ) -> np.ndarray:
-    """Read, of each block that holds labels, the part that holds them."""
-    X, done = np.empty((len(pixels), len(bands))), 0
-    for window, members, (down, across) in scene.grid.gather(pixels, block_side(len(bands))):
-        X[members] = scene.read(window, bands)[:, down, across].T
+    """The bands, or the features of `layers`, at `pixels`. Blocks that hold none are not read."""
+    depth, side = (len(layers.names), layers.tile) if layers else (len(bands), block_side(len(bands)))
+    X, done = np.empty((len(pixels), depth)), 0
+    for window, members, (down, across) in scene.grid.gather(pixels, side):
+        X[members] = read_features(scene, window, bands, layers)[1][:, down, across].T
         done += len(members)
         if progress:
             progress(Progress("Sampling", done / len(pixels)))

@@ -95,8 +95,10 @@ def learn(
         if np.isnan(sigmoids).any():  # a class was not tested
             sigmoids = np.where(np.isnan(sigmoids), learner.sigmoids(fit, final), sigmoids)
         model = replace(model, machine=replace(model.svm, sigmoids=sigmoids))
-    recipe: dict[str, Any] = {"inputs": samples.inputs, "features": samples.features, "scaling": fit.scaling}
-    return replace(model, **recipe, legend=Legend.of(samples.classes), training=training), fit
+    recipe: dict[str, Any] = {name: getattr(samples, name) for name in ("inputs", "features", "layers")}
+    return replace(
+        model, **recipe, scaling=fit.scaling, legend=Legend.of(samples.classes), training=training
+    ), fit
 
 
 def describe_test(truth: np.ndarray, predicted: np.ndarray, n_classes: int, design: str) -> dict[str, Any]:
