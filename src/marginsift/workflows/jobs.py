@@ -14,7 +14,8 @@ from marginsift.model.selection_record import record_path
 from marginsift.options import ClassifyOptions, CommonOptions, PredictOptions, TrainOptions
 from marginsift.parallel import ProgressCallback, thread_count
 from marginsift.report.command import command_line
-from marginsift.scenes.mapping import map_scene, match_scene
+from marginsift.scenes.mapping import map_scene
+from marginsift.scenes.matching import match_scene
 from marginsift.scenes.photos import are_photos, pictures_in
 from marginsift.workflows.reading import read_samples, scene_of
 from marginsift.workflows.result import Result

@@ -14,7 +14,7 @@ from marginsift.io.labels import read_labels
 from marginsift.model import Model, load
 from marginsift.parallel import ProgressCallback, thread_count
 from marginsift.scenes.drawing import allocate, draw_stratified, draw_uncertain
-from marginsift.scenes.mapping import match_scene
+from marginsift.scenes.matching import match_scene
 from marginsift.scenes.tallying import take_census
 from marginsift.workflows.map_cases import masked_map
 from marginsift.workflows.reading import scene_of

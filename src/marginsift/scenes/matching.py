@@ -1,0 +1,29 @@
+"""Finding a model's bands in a new scene, and checking that they look as they did in training."""
+
+import numpy as np
+
+from marginsift.errors import InputError, Notify, listing
+from marginsift.features.colour import named_colours
+from marginsift.io.scene import Scene
+from marginsift.model import Model
+from marginsift.model.inputs import value_ranges
+
+
+def match_scene(model: Model, scene: Scene, force: bool, notify: Notify) -> list[int]:
+    """The scene's bands that are the model's features, once it is plain that they look alike."""
+    inputs, knows_colours = model.inputs, model.features == "ycbcr"
+    colours = [0, 1, 2] if knows_colours else named_colours(inputs.feature_names)
+    if knows_colours and scene.is_photo and len(scene.names) >= 6:
+        raise InputError(f"{scene.name} are several photos. Give one at a time, each with its own output.")
+    if colours and len(inputs.used) == len(scene.names) == 3 and scene.is_colour and not any(scene.names):
+        bands = np.argsort(colours).tolist()  # a table's columns may be blue, green, red
+    else:
+        bands = inputs.match_bands(scene.name, scene.names, force, notify)
+    ranges = value_ranges(scene.survey(bands))
+    # Photos differ in light far more than scenes do, and their units are known.
+    if not (knows_colours and scene.is_colour) and (strays := inputs.strays(ranges)):
+        problem = f"{scene.name} lies far outside the training data: {listing(strays, 8)}."
+        if not force:
+            raise InputError(f"{problem} Check the bands' order and units, or add --force to map it anyway.")
+        notify(problem)
+    return bands
