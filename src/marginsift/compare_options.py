@@ -35,6 +35,7 @@ class CompareOptions(TrainOptions):
     """
 
     classifier: Literal["svm"] = dataclasses.field(default="svm", init=False)
+    bags: str | None = dataclasses.field(default=None, init=False)
     select: str | None = dataclasses.field(default=None, init=False)
     budget: float | None = dataclasses.field(default=None, init=False)
     set: Sequence[str] = dataclasses.field(default=(), init=False)
@@ -49,6 +50,7 @@ class CompareOptions(TrainOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.need_fixed_rows("compare")
         for name, least in (("neighbors", 1), ("folds", 2), ("repeats", 1), ("max_rows", 100)):
             if (value := getattr(self, name)) is not None and value < least:
                 raise InputError(f"--{name.replace('_', '-')} must be at least {least}, not {value}.")

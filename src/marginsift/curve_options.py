@@ -26,6 +26,7 @@ class CurveOptions(TrainOptions):
     """
 
     classifier: Literal["svm"] = dataclasses.field(default="svm", init=False)
+    bags: str | None = dataclasses.field(default=None, init=False)
     select: str | None = dataclasses.field(default=None, init=False)
     budget: float | None = dataclasses.field(default=None, init=False)
     set: Sequence[str] = dataclasses.field(default=(), init=False)
@@ -38,6 +39,7 @@ class CurveOptions(TrainOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.need_fixed_rows("curve")
         if not 1 <= self.repeats <= 100:
             raise InputError(f"--repeats must lie between 1 and 100, not {self.repeats}.")
         if self.max_test < 100:

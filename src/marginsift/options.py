@@ -68,10 +68,16 @@ class TrainOptions(CommonOptions):
         else 0 unless it is a 0/1 mask.
     exclude
         Bands or columns to leave out, by name or by number from 1, such as 8 or 104-108,220.
+    bad_bands
+        Bands to leave out beside those that the file flags as bad, such as 1-4,104-108.
+    bands
+        A count, such as 20, of bands to choose by sensitivity; or a list, such as 10,25-30, of those to use.
     groups
         A table's column of plots, polygons or subjects. No group is both trained and tested on.
+    bags
+        For mi-svm, a table's column of bags, or 'polygons' to take each polygon of a scene as a bag.
     classifier
-        The SVM (default), or a C4.5 decision tree.
+        The SVM (default), a C4.5 decision tree, a multi-instance SVM or a small neural network.
     c
         The SVM's penalty C. By default it is tuned.
     gamma
@@ -81,7 +87,8 @@ class TrainOptions(CommonOptions):
     tuner
         How C and gamma are tuned: on a grid (default), or with the kernel too by Bayesian optimisation.
     features
-        What the classifier sees: the bands or columns (default), or brightness and colour differences.
+        What the classifier sees: the bands or columns (default), brightness and colour differences
+        (ycbcr), the band means of watershed objects, or bands smoothed within edges (spatial).
     rgb
         For ycbcr, the red, green and blue bands or columns if their names do not say, such as 3,2,1.
     select
@@ -102,13 +109,16 @@ class TrainOptions(CommonOptions):
     layer: str | None = None
     unlabelled: Nodata = None
     exclude: Sequence[str] = ()
+    bad_bands: Sequence[str] = ()
+    bands: str | None = None
     groups: str | None = None
-    classifier: Literal["svm", "c45"] = "svm"
+    bags: str | None = None
+    classifier: Literal["svm", "c45", "mi-svm", "network"] = "svm"
     c: float | None = None
     gamma: float | None = None
     scale: Literal["standard", "minmax", "none"] = "standard"
     tuner: Literal["grid", "bayes"] = "grid"
-    features: Literal["bands", "ycbcr"] = "bands"
+    features: Literal["bands", "ycbcr", "objects", "spatial"] = "bands"
     rgb: str | None = None
     select: str | None = None
     budget: float | None = None
@@ -134,15 +144,55 @@ class TrainOptions(CommonOptions):
             raise InputError(
                 f"--budget must be a whole number of rows or a share below 1, not {self.budget}."
             )
+        self._check_classifier()
+        if self.band_count is not None and self.band_count < 2:
+            raise InputError(
+                f"--bands {self.bands} is a count, which must be at least 2. For one band, write such as 7-7."
+            )
+        if self.select is None:
+            self.refuse("No selector was chosen with --select", "budget", "set")
+        if self.features != "ycbcr":
+            self.refuse("--features is not ycbcr", "rgb")
+        elif self.band_count:
+            raise InputError("--features ycbcr takes red, green and blue, so leave out --bands.")
+
+    def _check_classifier(self) -> None:
         if self.classifier == "c45":
             self.refuse("--classifier c45 is a tree, not an SVM", "c", "gamma", "tuner")
             if self.scale != "none":
                 self.refuse("A tree needs no scaling", "scale")
             self.refuse("A tree needs the rows far from the border too", "select", "budget", "set")
-        if self.select is None:
-            self.refuse("No selector was chosen with --select", "budget", "set")
-        if self.features != "ycbcr":
-            self.refuse("--features is not ycbcr", "rgb")
+        elif self.classifier == "network":
+            self.refuse(
+                "--classifier network is not an SVM", "c", "gamma", "tuner", "select", "budget", "set"
+            )
+        elif self.classifier == "mi-svm":
+            self.refuse("--classifier mi-svm needs whole bags", "tuner", "select", "budget", "set")
+        if self.classifier != "mi-svm":
+            self.refuse("--classifier is not mi-svm", "bags")
+
+    @property
+    def band_count(self) -> int | None:
+        """`bands`, if it is a count."""
+        return int(str(self.bands)) if str(self.bands).strip().isdecimal() else None
+
+    @property
+    def band_list(self) -> list[str]:
+        """`bands`, if it is a list of names, numbers or ranges."""
+        if self.bands is None or self.band_count is not None:
+            return []
+        if isinstance(self.bands, str | int | float):
+            return [str(self.bands).strip(", ")]
+        return list(map(str, self.bands))
+
+    def need_fixed_rows(self, command: str) -> None:
+        """Refuse what is chosen anew on each training set, for a command that works on rows as they are."""
+        if self.features in ("objects", "spatial"):
+            raise InputError(f"{command} works on single pixels, so leave out --features {self.features}.")
+        if self.band_count:
+            raise InputError(
+                f"{command} takes --bands as a list, not a count. `marginsift bands` prints such a list."
+            )
 
     def settings(self) -> list[str]:
         """The items of `set`, each of the form NAME=VALUE."""
@@ -165,11 +215,13 @@ class SelectOptions(TrainOptions):
 
     select: str | None = dataclasses.field(default=None, init=False)
     classifier: Literal["svm"] = dataclasses.field(default="svm", init=False)
+    bags: str | None = dataclasses.field(default=None, init=False)
     method: str = "margin"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "select", self.method)
         super().__post_init__()
+        self.need_fixed_rows("select")
 
 
 @dataclass(frozen=True, kw_only=True)

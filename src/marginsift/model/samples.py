@@ -37,6 +37,8 @@ class Samples:
         The sorted indices of the samples in their scene's grid.
     layers : Layers, optional
         The recipe, if it looks at a pixel's surroundings. `features` is then its kind.
+    bags : ndarray of shape (n_samples,), optional
+        The bag of each sample, if the labels are those of bags.
     """
 
     X: np.ndarray
@@ -51,6 +53,7 @@ class Samples:
     values: np.ndarray | None = None
     pixels: np.ndarray | None = None
     layers: Layers | None = None
+    bags: np.ndarray | None = None
 
 
 def present_classes(source: object, classes: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -55,25 +55,39 @@ def sample_scene(
         notify(f"Not trained and not in the map, for lack of usable pixels: {listing(lost)}.")
 
     shapes = None if labels.shapes is None else labels.shapes[kept]
+    bags = _polygon_bags(options, shapes)
     units, unit_name = _units(Labels(labels.pixels[kept], y, classes, shapes), scene.grid.width, notify)
     X = X[np.ix_(kept, is_live)]
     ranges = value_ranges(survey[:, is_live])
     nodata = options.nodata if options.nodata in (None, "none") or np.isfinite(options.nodata) else "none"
     inputs = Inputs(scene.names, np.compress(is_live, bands).tolist(), ranges, nodata=nodata)
     places = dict(zip("xy", scene.grid.centres(labels.pixels[kept]).T, strict=True))
-    return Samples(X, y, classes, units, unit_name, inputs, places, pixels=labels.pixels[kept])
+    return Samples(X, y, classes, units, unit_name, inputs, places, pixels=labels.pixels[kept], bags=bags)
 
 
 def _wanted_bands(scene: Scene, options: TrainOptions, notify: Notify) -> list[int]:
     excluded = find_all(scene.name, scene.names, options.exclude, "band")
-    if bad := [band for band, flagged in enumerate(scene.flagged_bad) if flagged]:
+    excluded |= find_all(scene.name, scene.names, options.bad_bands, "band")
+    chosen = find_all(scene.name, scene.names, options.band_list, "band") or set(range(len(scene.names)))
+    if bad := [band for band, flagged in enumerate(scene.flagged_bad) if flagged and band in chosen]:
         notify(
             f"Left out, as the header flags them as bad: {listing(describe(scene.names, b) for b in bad)}."
         )
-    bands = sorted(set(range(len(scene.names))) - excluded - set(bad))
+    bands = sorted(chosen - excluded - set(bad))
     if not bands:
         raise InputError(f"{scene.name} has no band left to train on. Exclude fewer.")
     return bands
+
+
+def _polygon_bags(options: TrainOptions, shapes: np.ndarray | None) -> np.ndarray | None:
+    """Each polygon or line as a bag, and each point as one of its own."""
+    if options.bags is None:
+        return None
+    if options.bags != "polygons":
+        raise InputError(f"A scene has no column {options.bags!r}. For its polygons, give --bags polygons.")
+    if shapes is None:
+        raise InputError(f"{options.labels} is a raster, which has no polygons. Leave out --bags.")
+    return np.unique(np.where(shapes >= 0, shapes, -1 - np.arange(len(shapes))), return_inverse=True)[1]
 
 
 def read_pixels(
