@@ -3,10 +3,12 @@
 import json
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pyogrio
 import shapely
 from affine import Affine
+from scipy.io import savemat
 
 from marginsift.cli import main
 from marginsift.errors import Notices
@@ -43,6 +45,23 @@ def write_raster(path, values, *, size=SIZE, left=LEFT, mask=None, attributes=No
         for name, value in (attributes or {}).items():
             setattr(dataset, name, value)
     return Path(path)
+
+
+def write_array(stem, form, **arrays):
+    """Save as 'npy', or as MATLAB does with 'v5', 'v7' (compressed) or 'v7.3'."""
+    path = Path(f"{stem}.{'npy' if form == 'npy' else 'mat'}")
+    if form == "npy":
+        np.save(path, *arrays.values())
+    elif form == "v7.3":
+        with h5py.File(path, "w", userblock_size=512) as store:
+            for name, array in arrays.items():
+                kind = {"float64": "double", "float32": "single"}.get(array.dtype.name, array.dtype.name)
+                store.create_dataset(name, data=array.T).attrs["MATLAB_class"] = np.bytes_(kind)
+        with path.open("r+b") as stream:
+            stream.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    else:
+        savemat(path, arrays, do_compression=form == "v7")
+    return path
 
 
 def read_raster(path):

@@ -79,7 +79,7 @@ def open_class_map(
     path: Path, grid: Grid | None = None, nodata: float | str | None = None
 ) -> Iterator[ClassMap]:
     """Open a map on its own grid, or on another."""
-    with rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES), Raster(path) as raster:
+    with rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES), Raster(path, one_band=True) as raster:
         yield ClassMap(raster, grid or raster.grid, nodata)
 
 

@@ -1,6 +1,7 @@
 """Inputs that must exist, and outputs that appear whole or not at all."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,9 +15,20 @@ PARQUET_SUFFIXES = (".parquet", ".pq")
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".data")
 
 
+def split_choices(path: PathLike) -> tuple[Path, list[str]]:
+    """The file, and what was chosen in it after colons, as in 'scene.mat:cube'."""
+    chosen = re.fullmatch(r"(.+\.(?:mat|npy)):([^/\\.]+)", str(path), re.IGNORECASE)
+    return (Path(chosen[1]), chosen[2].split(":")) if chosen else (Path(path), [])
+
+
+def is_array(path: PathLike) -> bool:
+    """Whether the name is that of a NumPy or MATLAB array."""
+    return split_choices(path)[0].suffix.lower() in (".npy", ".mat")
+
+
 def existing(path: PathLike) -> Path:
     """The path, if there is something at it."""
-    if not Path(path).exists():
+    if not split_choices(path)[0].exists():
         raise InputError(f"{path}: no such file. Check the name and the folder.")
     return Path(path)
 
@@ -48,7 +60,7 @@ def staging(
     If the first one replaces a file, the files `outdated`, which belong to that one, are removed.
     Enter the block before the long work, so that an output that cannot be written is refused early.
     """
-    sources = [Path(source) for source in inputs if source is not None and Path(source).exists()]
+    sources = list(filter(Path.exists, (split_choices(source)[0] for source in inputs if source is not None)))
     for output in filter(Path.exists, outputs):
         if any(output.samefile(source) for source in sources):
             raise OutputError(f"{output} is one of the inputs. Choose another name for the output.")

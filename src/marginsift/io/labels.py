@@ -68,7 +68,7 @@ def open_area(path: Path, grid: Grid, invert: bool) -> Iterator[Area]:
 def one_band(path: Path, grid: Grid) -> Raster | None:
     """The file as a raster that fits `grid`, or None if it may hold vectors."""
     try:
-        raster = Raster(path)
+        raster = Raster(path, one_band=True)
     except NotARasterError:
         return None
     try:

@@ -15,9 +15,11 @@ from rasterio.warp import reproject
 from rasterio.windows import Window
 
 from marginsift.errors import InputError
-from marginsift.io.files import PathLike, existing
+from marginsift.io.arrays import BANDS_FIRST, ArrayDataset
+from marginsift.io.files import PathLike, existing, is_array
 from marginsift.io.grid import Grid, no_overlap
 from marginsift.io.limits import check_limit
+from marginsift.io.wavelengths import band_wavelength
 
 _HUGE = 1e38  # The ends of float32's range stand for nodata, often without a tag or with a rounded one.
 _MOST_OVERSAMPLING = 4
@@ -36,17 +38,21 @@ def open_dataset(path: Path, mode: str = "r", **profile: Any) -> Any:
 
 
 class Raster:
-    """An open raster. `bands` holds GDAL's numbers of the bands that are data, so not alpha."""
+    """An open raster. `bands` holds GDAL's numbers of the bands that are data, so not alpha.
 
-    def __init__(self, path: PathLike) -> None:
+    From a file of several arrays, `one_band` picks labels or a map rather than a cube.
+    """
+
+    def __init__(self, path: PathLike, one_band: bool = False) -> None:
         self.path = _data_file(existing(path))
         try:
-            self.dataset = dataset = open_dataset(self.path)
+            dataset: Any = ArrayDataset(self.path, one_band) if is_array(path) else open_dataset(self.path)
         except RasterioError as error:
             raise NotARasterError(
                 f"{path} cannot be opened as a raster: {error} "
                 "Give a whole GeoTIFF, or a CSV or Parquet table."
             ) from error
+        self.dataset = dataset
         try:
             self._check()
             self.grid = Grid(dataset.crs or None, dataset.transform, dataset.height, dataset.width)
@@ -76,6 +82,15 @@ class Raster:
             for band in self.bands
         ]
 
+    def wavelengths(self) -> list[float | None]:
+        """Each band's wavelength in nanometres, where the file gives it."""
+        dataset = self.dataset
+        units, described = dataset.tags().get("wavelength_units", ""), dataset.descriptions
+        return [
+            band_wavelength(dataset.tags(band) | dataset.tags(band, ns="IMAGERY"), described[band - 1], units)
+            for band in self.bands
+        ]
+
     def palette(self) -> dict[int, tuple[int, int, int]]:
         """The first band's colour table, if it has one."""
         with suppress(ValueError):
@@ -94,9 +109,14 @@ class Raster:
         if self._lies_on(grid):
             return
         if not (self.grid.is_placed and grid.is_placed):
+            remedy = "Without coordinates in both, they must be the same size."
+            if (self.grid.width, self.grid.height) == (grid.height, grid.width):
+                remedy = "Its rows and columns seem to be swapped. Transpose it."
+            elif self.grid.height == grid.width and self.grid.width != grid.width and not grid.is_placed:
+                remedy += f" If the image is an array with its bands first, add :{BANDS_FIRST} to its name."
             raise InputError(
                 f"{self.path} has {self.grid.height} x {self.grid.width} pixels and the image "
-                f"{grid.height} x {grid.width}. Without coordinates in both, they must be the same size."
+                f"{grid.height} x {grid.width}. {remedy}"
             )
         if self.grid.cover(grid.bounds(self.grid.crs)) is None:
             raise no_overlap(self.path, self.grid.bounds(), self.grid.crs, grid)

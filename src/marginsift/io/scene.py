@@ -13,6 +13,7 @@ from rasterio.windows import Window
 
 from marginsift.errors import Notify
 from marginsift.io import grid as grids
+from marginsift.io.files import is_array
 from marginsift.io.labels import Area, open_area
 from marginsift.io.limits import check_limit
 from marginsift.io.raster import Raster
@@ -25,7 +26,8 @@ _SURVEY_PIXELS = 20_000
 class Scene:
     """The bands of several rasters on the finest of their grids. Make one with `open_scene`.
 
-    Call `survey` before `read`: it finds out whether zeros are data.
+    Call `survey` before `read`: it finds out whether zeros are data. Each band has an entry in `names`
+    ('' if it has none) and in `wavelengths` (nanometres, or None).
     """
 
     def __init__(self, rasters: Sequence[Raster], nodata: float | str | None, notify: Notify) -> None:
@@ -37,11 +39,17 @@ class Scene:
         self.name = str(rasters[0].path) + (f" and {len(rasters) - 1} more" if len(rasters) > 1 else "")
         check_limit(self.name, "bands or columns", len(self._sources), "Give fewer files.")
         self.names = _band_names(rasters)
+        self.wavelengths = [length for raster in rasters for length in raster.wavelengths()]
         self.flagged_bad = [bad for raster in rasters for bad in raster.bad_bands()]
         self.grid = _finest([raster.grid for raster in rasters])
         self.area: Area | None = None
         for raster in rasters:
             raster.check_overlap(self.grid)
+            if is_array(raster.path) and len(raster.bands) > 1:
+                notify(
+                    f"{raster.path} was read as {raster.grid.height} rows, {raster.grid.width} columns and "
+                    f"{len(raster.bands)} bands."
+                )
             if len(raster.bands) < raster.dataset.count and not self.is_photo:
                 notify(f"{raster.path}: its alpha band marks nodata, and is no feature.")
             if raster.grid.transform != self.grid.transform:
