@@ -1,0 +1,116 @@
+"""Adaptive subspace decomposition: runs of correlated bands, and an even share of each."""
+
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils._param_validation import Interval, RealNotInt
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from marginsift.errors import InputError, counted
+
+_BATCH_NUMBERS = 1 << 20
+
+
+class SubspaceSelector(SelectorMixin, BaseEstimator):
+    """Cut the spectrum into runs of correlated bands, and take evenly spaced bands from each.
+
+    A run's share is proportional to its length, so a short one may get no band. No labels are used.
+    Constant bands belong to no run and are never taken.
+
+    Parameters
+    ----------
+    n_bands : int or float, default 1/6
+        How many bands to take, or what share of those that vary.
+    threshold : float, default 0.5
+        A new run starts where the absolute correlation of a band with the one before is below this.
+
+    Attributes
+    ----------
+    subspaces_ : ndarray of shape (n_features_in_,)
+        Each band's run, from 0, or -1 if it is constant.
+    support_ : ndarray of shape (n_features_in_,)
+        True for the bands taken.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if `X` had names.
+
+    References
+    ----------
+    J. Zhang, Y. Zhang, B. Zou, T. Zhou (2000), Fusion classification of hyperspectral image based on
+    adaptive subspace decomposition. *ICIP*.
+
+    Examples
+    --------
+    >>> sources = np.random.default_rng(0).normal(size=(100, 2))
+    >>> selector = SubspaceSelector(3).fit(sources.repeat([6, 3], axis=1))
+    >>> selector.subspaces_.tolist(), selector.get_support(indices=True).tolist()
+    ([0, 0, 0, 0, 0, 0, 1, 1, 1], [1, 4, 7])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "n_bands": [Interval(Integral, 1, None, closed="left"), Interval(RealNotInt, 0, 1, closed="right")],
+        "threshold": [Interval(Real, 0, 1, closed="both")],
+    }
+
+    def __init__(self, n_bands: float = 1 / 6, *, threshold: float = 0.5) -> None:
+        self.n_bands = n_bands
+        self.threshold = threshold
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the runs and their bands. Columns must be in spectral order. `y` is ignored."""
+        self._validate_params()
+        X = validate_data(self, X, ensure_min_samples=2)
+        self.subspaces_ = find_subspaces(X, self.threshold)
+        live = np.flatnonzero(self.subspaces_ >= 0)
+        count = self.n_bands if isinstance(self.n_bands, Integral) else round(self.n_bands * len(live))
+        count = max(1, int(count))
+        check_count(count, len(live))
+        self.support_ = np.zeros(X.shape[1], bool)
+        self.support_[live[proportional_choice(np.bincount(self.subspaces_[live]), count)]] = True
+        return self
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self, "support_")
+        return self.support_
+
+
+def check_count(count: int, n_live: int) -> None:
+    """Refuse to choose more bands than vary."""
+    if not n_live:
+        raise InputError("Every band is constant, so there is none to choose. Check the data.")
+    if not 1 <= count <= n_live:
+        raise InputError(
+            f"{counted(count, 'band')} cannot be chosen from the {n_live:,} that vary. "
+            f"Ask for 1 to {n_live:,}."
+        )
+
+
+def find_subspaces(X: np.ndarray, threshold: float = 0.5) -> np.ndarray:
+    """Each column's run, or -1 for a constant one. Memory does not grow with the rows."""
+    low, high = X.min(axis=0).astype(np.float64), X.max(axis=0).astype(np.float64)
+    live = np.flatnonzero(high > low)
+    size = _BATCH_NUMBERS // X.shape[1] + 1
+    sums, squares, products = np.zeros((3, len(live)))
+    for start in range(0, len(X), size):
+        batch = (X[start : start + size, live] - low[live]) / (high - low)[live]
+        sums += batch.sum(axis=0)
+        squares += np.einsum("ti,ti->i", batch, batch)
+        products[1:] += np.einsum("ti,ti->i", batch[:, 1:], batch[:, :-1])
+    spreads = np.sqrt(squares - sums**2 / len(X))
+    correlations = (products[1:] - sums[1:] * sums[:-1] / len(X)) / (spreads[1:] * spreads[:-1])
+    runs = np.full(X.shape[1], -1)
+    runs[live[:1]] = 0
+    runs[live[1:]] = np.cumsum(np.abs(correlations) < threshold)
+    return runs
+
+
+def proportional_choice(sizes: np.ndarray, count: int) -> np.ndarray:
+    """`count` positions in consecutive runs of these sizes: shared by largest remainder, evenly spaced."""
+    shares, remainders = np.divmod(count * sizes, sizes.sum())
+    shares[np.argsort(-remainders, kind="stable")[: count - shares.sum()]] += 1
+    starts = sizes.cumsum() - sizes
+    runs = zip(starts[shares > 0], sizes[shares > 0], shares[shares > 0], strict=True)
+    return np.concatenate([start + (2 * np.arange(k) + 1) * size // (2 * k) for start, size, k in runs])
