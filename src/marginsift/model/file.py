@@ -16,6 +16,7 @@ from marginsift.engine.machine import Machine
 from marginsift.engine.tree import DecisionTree
 from marginsift.errors import InputError, ModelFileError
 from marginsift.features import LAYERS, RECIPES
+from marginsift.features.cleanup import Cleanup
 from marginsift.io.files import PathLike, existing, staging
 from marginsift.model.inputs import Inputs
 from marginsift.model.legend import Legend
@@ -121,6 +122,8 @@ def _describe(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray | None
         },
         "training": model.training,
     }
+    if model.cleanup:
+        manifest["cleanup"] = _describe_step("cleanup", model.cleanup)[0]
     arrays = {
         "inputs/ranges": inputs.ranges,
         "scaling/offset": model.scaling.offset,
@@ -172,7 +175,7 @@ def _check_supported(path: PathLike, manifest: dict[str, Any]) -> None:
         if manifest[part]["kind"] not in kinds:
             raise newer(f"{part} of the kind {manifest[part]['kind']!r:.40}")
     # Skipping a step that we do not know would give another map than the model's.
-    for part in manifest.keys() - {"format", *_KINDS, "legend", "training"}:
+    for part in manifest.keys() - {"format", *_KINDS, "cleanup", "legend", "training"}:
         raise newer(f"the step {part!r:.40}")
 
 
@@ -210,6 +213,7 @@ def _build(manifest: dict[str, Any], archive: zipfile.ZipFile, size: int) -> Mod
         classifier.get("decision_shape", "ovr"),
         features,
         step("features", LAYERS[features]) if features in LAYERS else None,
+        cleanup=step("cleanup", Cleanup) if "cleanup" in manifest else None,
     )
 
 

@@ -10,6 +10,7 @@ from marginsift.engine.machine import Machine
 from marginsift.engine.tree import DecisionTree
 from marginsift.errors import InputError, counted
 from marginsift.features import RECIPES
+from marginsift.features.cleanup import Cleanup
 from marginsift.features.colour import named_colours
 from marginsift.features.layers import Layers
 from marginsift.model.inputs import Inputs
@@ -41,6 +42,8 @@ class Model:
         The recipe that makes features of the inputs, before scaling, such as 'bands' or 'ycbcr'.
     layers : Layers or None
         That recipe, if it looks at a pixel's surroundings.
+    cleanup : Cleanup or None
+        What is done to a map after classification. Single rows are not affected.
 
     Examples
     --------
@@ -56,6 +59,7 @@ class Model:
     decision_shape: str = "ovr"
     features: str = "bands"
     layers: Layers | None = None
+    cleanup: Cleanup | None = None
 
     def __post_init__(self) -> None:
         self.check_recipe(self.inputs, self.features, self.scaling, self.layers)
@@ -68,6 +72,8 @@ class Model:
             raise ValueError("the scaling and the classifier differ in their number of features")
         if len(self.legend.classes) != n_classes:
             raise ValueError("the legend and the classifier differ in their number of classes")
+        if self.cleanup is not None and (self.cleanup.foreground or 0) >= n_classes:
+            raise ValueError("the foreground of the clean-up is no class")
         if self.decision_shape not in ("ovr", "ovo") or not isinstance(self.training, dict):
             raise ValueError("the settings are of the wrong form")
 

@@ -22,12 +22,20 @@ class Preview:
         self.classes = np.full((-(-height // self._step), -(-width // self._step)), -1, np.int32)
         self.image = np.full((3, *self.classes.shape), np.nan, np.float32)
 
-    def add(self, window: Window, values: np.ndarray, classes: np.ndarray) -> None:
+    def add(self, window: Window, classes: np.ndarray) -> None:
+        """Take in a block of the map."""
+        self._copy(window, classes, self.classes)
+
+    def add_image(self, window: Window, values: np.ndarray) -> None:
+        """Take in a block of the bands."""
+        for band, layer in zip(self._shown, self.image, strict=True):
+            self._copy(window, values[band], layer)
+
+    def _copy(self, window: Window, block: np.ndarray, target: np.ndarray) -> None:
         step = self._step
-        taken = np.s_[..., -window.row_off % step :: step, -window.col_off % step :: step]
+        taken = np.s_[-window.row_off % step :: step, -window.col_off % step :: step]
         (top, bottom), (left, right) = -(-np.array(window.toranges()) // step)
-        self.classes[top:bottom, left:right] = classes[taken]
-        self.image[:, top:bottom, left:right] = values[taken][self._shown]
+        target[top:bottom, left:right] = block[taken]
 
 
 def _shown_bands(count: int, is_colour: bool) -> list[int]:
