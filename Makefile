@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test test-bounds lint benchmarks
 
 demo: .venv/demo.installed
 	$(BIN)/marginsift demo -o marginsift-demo --overwrite
 
 test: .venv/demo.installed .venv/dev.installed
 	$(BIN)/pytest
+
+# Every index in compiled code is checked, those of vector loads and stores too.
+test-bounds: .venv/demo.installed .venv/dev.installed
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(CURDIR)/.bounds_cache $(BIN)/pytest
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

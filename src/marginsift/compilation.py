@@ -56,11 +56,11 @@ def interruptible() -> Iterator[None]:
 
 
 class _FolderCache(caching.FunctionCache):
-    """Numba's cache watches only a function's own file, and so misses a change to a callee."""
+    """Numba's cache watches a function's own file, and misses a change to a callee or to bounds checks."""
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         folder = Path(self._py_func.__code__.co_filename).parent
-        return super()._index_key(sig, codegen), _digest(folder)
+        return super()._index_key(sig, codegen), _digest(folder) + " checked" * bool(numba.config.BOUNDSCHECK)
 
 
 @cache
