@@ -78,6 +78,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         *,
         n_hidden: int | None = None,
         start: str = "random",
+        alpha: float = 0.2,
         max_epochs: int = 1000,
         goal: float = 0.01,
         validation_share: float = 0.15,
@@ -89,6 +90,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
     ) -> None:
         self.n_hidden = n_hidden
         self.start = start
+        self.alpha = alpha
         self.max_epochs = max_epochs
         self.goal = goal
         self.validation_share = validation_share

@@ -26,6 +26,7 @@ MAX_FEATURES = 5000
 SETTINGS: dict[str, Any] = {
     "n_hidden": [Interval(Integral, 1, 1000, closed="both"), None],
     "start": [StrOptions(set(STARTS))],
+    "alpha": [Interval(Real, 0, 1e6, closed="both")],
     "max_epochs": [Interval(Integral, 1, None, closed="left")],
     "goal": [Interval(Real, 0, 1, closed="left")],
     "validation_share": [Interval(Real, 0, 0.5, closed="both")],
@@ -91,7 +92,7 @@ class Fitting:
             if held.sum() >= _FEWEST_VALIDATION_ROWS:
                 cases, held_out = cases.take(np.flatnonzero(~held)), cases.take(np.flatnonzero(held))
         start = self._start(cases, np.random.default_rng(seed))
-        vector, epoch, losses = train(start, cases, held_out, settings.max_epochs, settings.goal, on_epoch)
+        vector, epoch, losses = train(start, cases, held_out, alpha=settings.alpha, max_epochs=settings.max_epochs, goal=settings.goal, on_epoch=on_epoch)
         layers = Layers.of(vector, cases)
         layers.V[:, :-1] *= self.scale > 0  # nothing trains the weights of a constant input
         return Fitted(layers, epoch, losses, held_out)

@@ -14,6 +14,7 @@ K. Levenberg (1944), D. Marquardt (1963); for networks, M. Hagan and M. Menhaj (
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -22,15 +23,15 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from marginsift.bands.perceptron import Cases, Layers, loss
 
-Solver = Callable[[float], np.ndarray]
-"""From mu to the step d."""
+Solver = Callable[[np.ndarray, float], np.ndarray]
+"""From r and mu to the d that solves (J'J + mu I) d = r."""
 
 MOST_FACTORED = 700
 """Networks with more weights than this take their steps by conjugate gradients."""
 
 _FIRST_MU, _LEAST_MU, _MOST_MU = 1e-3, 1e-12, 1e10
 _LEAST_GRADIENT = 1e-7
-_PATIENCE = 6
+_PATIENCE, _LEAST_GAIN = 6, 1e-4
 _CG_STEPS, _CG_TOLERANCE = 15, 0.1
 
 
@@ -45,41 +46,53 @@ class Trained(NamedTuple):
 def train(
     vector: np.ndarray,
     cases: Cases,
-    validation: Cases | None,
-    max_epochs: int,
-    goal: float,
+    validation: Cases | None = None,
+    *,
+    alpha: float = 0.0,
+    max_epochs: int = 1000,
+    goal: float = 0.0,
     on_epoch: Callable[[], None] = lambda: None,
 ) -> Trained:
-    """Train from `vector`. With `validation`, stop once its loss stalls, and keep its best weights."""
+    """Lower the sum of squared errors plus `alpha` times that of the weights, starting from `vector`.
+
+    With `validation`, stop once its loss stalls, and keep the weights that did best on it.
+    """
+
+    def point(weights: np.ndarray) -> _Point:
+        error = loss(weights, cases)
+        return _Point(weights, error, error + alpha * float(weights @ weights) / cases.targets.size)
+
     pairs = pair_products(cases.inputs) if len(vector) <= MOST_FACTORED else None
     spectrum = None if pairs is not None else _spectrum(cases.inputs * cases.weights @ cases.inputs.T)
-    losses, mu = [loss(vector, cases)], _FIRST_MU
-    best, best_epoch, best_loss = vector, 0, np.inf
-    while len(losses) <= max_epochs and losses[-1] > goal and len(losses) - best_epoch <= _PATIENCE:
-        jacobian = Jacobian(vector, cases)
-        if 2 * np.linalg.norm(jacobian.gradient) < _LEAST_GRADIENT * cases.targets.size:
+    here, mu = point(vector), _FIRST_MU
+    best, best_loss, losses = Trained(vector, 0, []), np.inf, [here.loss]
+    while len(losses) <= max_epochs and here.loss > goal and len(losses) - best.epoch <= _PATIENCE:
+        jacobian = Jacobian(here.vector, cases)
+        gradient = jacobian.backward(jacobian.residuals) + alpha * here.vector
+        if 2 * np.linalg.norm(gradient) < _LEAST_GRADIENT * cases.targets.size:
             break
-        solve = jacobian.factored(pairs) if spectrum is None else jacobian.iterated(spectrum)
-        while mu <= _MOST_MU and not (lower := _attempt(vector, solve, mu, cases))[1] < losses[-1]:
+        solve = jacobian.factored(pairs) if pairs is not None else jacobian.iterated(spectrum)
+        while mu <= _MOST_MU:
+            # Factoring fails, or a step overflows, where mu is below the rounding of J'J.
+            with suppress(LinAlgError), np.errstate(all="ignore"):
+                if (trial := point(here.vector - solve(gradient, mu + alpha))).cost < here.cost:
+                    break
             mu *= 10
-        if mu > _MOST_MU:
+        else:
             break
-        vector, mu = lower[0], max(mu / 10, _LEAST_MU)
-        losses.append(lower[1])
-        judged = losses[-1] if validation is None else loss(vector, validation)
-        if judged < best_loss:
-            best, best_epoch, best_loss = vector, len(losses) - 1, judged
+        here, mu = trial, max(mu / 10, _LEAST_MU)
+        losses.append(here.loss)
+        judged = here.cost if validation is None else loss(here.vector, validation)
+        if judged < best_loss * (1 - _LEAST_GAIN):
+            best, best_loss = Trained(here.vector, len(losses) - 1, []), judged
         on_epoch()
-    return Trained(best, best_epoch, losses)
+    return best._replace(losses=losses)
 
 
-def _attempt(vector: np.ndarray, solve: Solver, mu: float, cases: Cases) -> tuple[np.ndarray, float]:
-    try:
-        with np.errstate(all="ignore"):
-            trial = vector + solve(mu)
-            return trial, loss(trial, cases)
-    except LinAlgError:  # mu is below the rounding of J'J
-        return vector, np.inf
+class _Point(NamedTuple):
+    vector: np.ndarray
+    loss: float
+    cost: float
 
 
 class Jacobian:
@@ -90,7 +103,7 @@ class Jacobian:
         self.h = self.layers.hidden(cases.inputs)
         self.g = 1 - np.square(self.h[:-1])
         self.W = np.ascontiguousarray(self.layers.W[:, :-1])
-        self.gradient = self.backward(self.layers.W @ self.h - cases.targets)
+        self.residuals, self.n_weights = self.layers.W @ self.h - cases.targets, len(vector)
 
     def forward(self, step: np.ndarray) -> np.ndarray:
         """J times a change of the weights, of shape (M, n)."""
@@ -111,7 +124,7 @@ class Jacobian:
         first = sums.take(_pair_numbers(len(x)), axis=1)[_pair_numbers(n_hidden)]
         first *= (W.T @ W)[:, :, None, None]
         mixed = ((g[:, None] * weighted).reshape(-1, len(weights)) @ x.T).reshape(n_hidden, -1, len(x))
-        gram = np.empty((len(self.gradient),) * 2)
+        gram = np.empty((self.n_weights,) * 2)
         gram[:n_first, :n_first] = first.transpose(0, 2, 1, 3).reshape(n_first, n_first)
         gram[n_first:, :n_first] = np.einsum("kj,jmi->kmji", W, mixed).reshape(-1, n_first)
         gram[:n_first, n_first:] = gram[n_first:, :n_first].T
@@ -122,11 +135,11 @@ class Jacobian:
         """Steps by Cholesky's method."""
         gram = self.gram(pairs)
 
-        def solve(mu: float) -> np.ndarray:
+        def solve(right: np.ndarray, mu: float) -> np.ndarray:
             damped = gram.copy()
             damped.flat[:: len(gram) + 1] += mu
             factor = cho_factor(damped.T, lower=True, overwrite_a=True, check_finite=False)
-            return -cho_solve(factor, self.gradient, check_finite=False)
+            return cho_solve(factor, right, check_finite=False)
 
         return solve
 
@@ -143,17 +156,17 @@ class Jacobian:
         h_values, h_vectors = _spectrum(self.h * weights @ self.h.T)
         values = np.outer(g_values, x_values)
 
-        def solve(mu: float) -> np.ndarray:
+        def solve(right: np.ndarray, mu: float) -> np.ndarray:
             def precondition(residual: np.ndarray) -> np.ndarray:
                 V, W = Layers.of(residual, self.cases)
                 V = g_vectors @ (g_vectors.T @ V @ x_vectors / (values + mu)) @ x_vectors.T
                 return Layers(V, W @ h_vectors / (h_values + mu) @ h_vectors.T).vector()
 
             system, inverse = (
-                LinearOperator((len(self.gradient),) * 2, product, dtype=weights.dtype)
+                LinearOperator((self.n_weights,) * 2, product, dtype=weights.dtype)
                 for product in (lambda step: self.backward(self.forward(step)) + mu * step, precondition)
             )
-            return cg(system, -self.gradient, rtol=_CG_TOLERANCE, maxiter=_CG_STEPS, M=inverse)[0]
+            return cg(system, right.astype(weights.dtype), rtol=_CG_TOLERANCE, maxiter=_CG_STEPS, M=inverse)[0]
 
         return solve
 
