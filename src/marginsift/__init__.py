@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from marginsift.classifiers.bayesian import BayesianSVC
     from marginsift.classifiers.c45 import C45Classifier
+    from marginsift.classifiers.multi_instance import MultiInstanceSVC
     from marginsift.classifiers.svc import SVC
     from marginsift.classifiers.tuned import TunedSVC
     from marginsift.model import Model, load, save
 
-__all__ = ["SVC", "BayesianSVC", "C45Classifier", "Model", "TunedSVC", "load", "save"]
+__all__ = ["SVC", "BayesianSVC", "C45Classifier", "Model", "MultiInstanceSVC", "TunedSVC", "load", "save"]
 
 # Names are imported on first use, so that `marginsift --help` loads no numerical library.
 _HOMES = {
@@ -18,6 +19,7 @@ _HOMES = {
     "TunedSVC": "classifiers.tuned",
     "BayesianSVC": "classifiers.bayesian",
     "C45Classifier": "classifiers.c45",
+    "MultiInstanceSVC": "classifiers.multi_instance",
     "Model": "model",
     "load": "model",
     "save": "model",

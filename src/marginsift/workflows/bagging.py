@@ -1,0 +1,197 @@
+"""The multi-instance pipeline of Liu, Li and Xu (2019) on scaled arrays: bags, tuning and training."""
+
+import warnings
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from marginsift.classifiers.folds import _rank_in_class, grouped_folds, stratified_sample
+from marginsift.classifiers.fuzzy import fuzzy_bags
+from marginsift.classifiers.multi_instance import MultiInstanceSVC, labels_of_bags, number_bags
+from marginsift.classifiers.svc import scale_gamma
+from marginsift.engine.rows import distinct_rows
+from marginsift.errors import InputError
+from marginsift.parallel import Progress, ProgressCallback, thread_count
+
+PAPER_C, PAPER_BAG_SIZE = 16.0, 50
+BAG_SIZES = (PAPER_BAG_SIZE, 15, 5)
+_FOLDS, _MOST_ROWS, _FEWEST_OF_A_BAG = 3, 2000, 32
+# gamma is "scale" times a power of two.
+_FARTHEST_POWER = 10
+_SEARCH = {"tol": 0.01, "max_rounds": 20}  # enough to rank settings
+_EXPECTED_SETTINGS = 12
+
+
+class _Instances(NamedTuple):
+    """Input rows that serve as instances, their classes, and the pixels that each stands for."""
+
+    rows: np.ndarray
+    y: np.ndarray
+    pixels: np.ndarray
+
+
+def fit_bags(
+    X: np.ndarray,
+    y: np.ndarray,
+    bags: np.ndarray | None,
+    parameters: dict[str, Any],
+    *,
+    formulation: str = "instance",
+    class_weight: dict[int, float] | None = None,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    progress: ProgressCallback | None = None,
+    symmetric: bool | None = None,
+) -> MultiInstanceSVC:
+    """Train with the `parameters` that `tune_bags` gave. The other arguments are as there."""
+    model = MultiInstanceSVC(
+        formulation,
+        C=parameters["C"],
+        gamma=parameters["gamma"],
+        class_weight=class_weight,
+        symmetric=bags is None if symmetric is None else symmetric,
+        n_jobs=n_jobs,
+        progress=progress,
+    )
+    if bags is None:
+        rows, y, pixels = _objects(X, y)
+        X, size = X[rows], _checked_size(parameters["bag_size"])
+        bags = fuzzy_bags(X, y, pixels, size, random_state, thread_count(n_jobs))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # see `converged_`
+        return model.fit(X, y, bags)
+
+
+def tune_bags(
+    X: np.ndarray,
+    y: np.ndarray,
+    units: np.ndarray,
+    bags: np.ndarray | None,
+    *,
+    C: float | None = None,
+    gamma: float | None = None,
+    bag_size: int | None = None,
+    formulation: str = "instance",
+    class_weight: dict[int, float] | None = None,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    progress: ProgressCallback | None = None,
+    symmetric: bool | None = None,
+) -> dict[str, Any]:
+    """C, gamma and, without `bags`, the bag size. Those of the last two that are None are tuned.
+
+    Parameters
+    ----------
+    y : ndarray
+        Class numbers.
+    units : ndarray
+        The polygon or block of each row. No unit, object or given bag is on both sides of a fold.
+    bags : ndarray, optional
+        The bag of each row. Without it, identical rows are one object with their majority class, and
+        the objects of each class are clustered into bags of about `bag_size` rows.
+    C : float, default=16
+    symmetric : bool, optional
+        As in `MultiInstanceSVC`. By default it is true for clustered bags alone.
+    """
+    random, C = check_random_state(random_state), float(C or PAPER_C)
+    sizes = BAG_SIZES if bags is None and bag_size is None else (_checked_size(bag_size),)
+    sample, given = (_sample_objects(X, y, random), None) if bags is None else _sample_bags(y, bags, random)
+    X, y, groups = X[sample.rows], sample.y, np.unique(units[sample.rows], return_inverse=True)[1]
+    folds = grouped_folds(y, groups if given is None else _joined(groups, given), _FOLDS, random)
+    folds = [(train, test) for train, test in folds if len(np.unique(y[train])) > 1]
+    weights = sample.pixels * np.array([(class_weight or {}).get(k, 1.0) for k in range(y.max() + 1)])[y]
+    scale, seed, notify = scale_gamma(X), random.randint(2**31), progress or (lambda _: None)
+    scores: dict[tuple[int, int], float] = {}
+
+    @cache
+    def bags_of(size: int) -> np.ndarray:
+        return fuzzy_bags(X, y, sample.pixels, size, seed, thread_count(n_jobs)) if given is None else given
+
+    def score(size: int, power: int) -> float:
+        if (size, power) not in scores:
+            done = Progress("Tuning", min(len(scores) / _EXPECTED_SETTINGS, 0.99))
+            model = MultiInstanceSVC(formulation, C=C, gamma=gamma or scale * 2.0**power, n_jobs=n_jobs)
+            model.set_params(symmetric=bags is None if symmetric is None else symmetric, **_SEARCH)
+            model.set_params(progress=progress and (lambda _: notify(done)))
+            right = 0.0
+            for train, test in folds:
+                model.class_weight = class_weight and {k: class_weight.get(k, 1.0) for k in set(y[train])}
+                model.fit(X[train], y[train], bags_of(size)[train])
+                right += weights[test] @ (model.predict(X[test]) == y[test])
+                if given is not None:  # bags are what is known, and their instances break the many ties
+                    right += weights[test] @ (model.predict(X[test], given[test]) == y[test])
+            scores[size, power] = round(right / weights.sum(), 10)
+        return scores[size, power]
+
+    size, power = sizes[0], 0
+    if len({label for _, test in folds for label in np.unique(y[test])}) > 1:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            size, power = _search(score, sizes, gamma is None)
+    notify(Progress("Tuning", 1.0))
+    return {"C": C, "gamma": float(gamma or scale * 2.0**power)} | (
+        {"bag_size": size} if bags is None else {}
+    )
+
+
+def _search(score: Callable[[int, int], float], sizes: tuple[int, ...], tune_gamma: bool) -> tuple[int, int]:
+    """The bag size and the power of gamma, improved in turn. Ties go to what was tried first."""
+
+    def climb(size: int, power: int, step: int) -> int:
+        while tune_gamma:
+            near = [each for each in (power, power - step, power + step) if abs(each) <= _FARTHEST_POWER]
+            if (best := max(near, key=lambda each: score(size, each))) == power:
+                break
+            power = best
+        return power
+
+    power = climb(sizes[0], 0, 2)
+    size = max(sizes, key=lambda each: score(each, power)) if len(sizes) > 1 else sizes[0]
+    return size, climb(size, power, 1)
+
+
+def _checked_size(bag_size: int | None) -> int:
+    if bag_size is not None and not bag_size >= 1:
+        raise InputError(f"The bag size is {bag_size}. Give a number of pixels or rows, 1 or more.")
+    return bag_size or PAPER_BAG_SIZE
+
+
+def _objects(X: np.ndarray, y: np.ndarray) -> _Instances:
+    """Each distinct row with its majority class. A class that wins no object keeps all that it is in."""
+    objects = distinct_rows(X)[1]
+    rows, cells = distinct_rows(objects[:, None], y)
+    pixels = np.bincount(cells)
+    order = np.lexsort((y[rows], -pixels, objects[rows]))
+    kept = order[np.unique(objects[rows[order]], return_index=True)[1]]
+    kept = np.union1d(kept, np.flatnonzero(~np.isin(y[rows], y[rows[kept]])))
+    return _Instances(rows[kept], y[rows[kept]], pixels[kept])
+
+
+def _sample_objects(X: np.ndarray, y: np.ndarray, random: np.random.RandomState) -> _Instances:
+    objects = _objects(X, y)
+    drawn = stratified_sample(objects.y, _MOST_ROWS, random)
+    return _Instances(*(field[drawn] for field in objects))
+
+
+def _sample_bags(
+    y: np.ndarray, bags: np.ndarray, random: np.random.RandomState
+) -> tuple[_Instances, np.ndarray]:
+    """A bounded sample in which every bag weighs the same, and the bag of each of its rows."""
+    ids, grouped = number_bags(bags, len(y))
+    labels, numbers, rows = labels_of_bags(ids, grouped, y), grouped.numbers, random.permutation(len(y))
+    if len(y) > _MOST_ROWS:
+        rows = rows[_rank_in_class(numbers[rows]) < max(_MOST_ROWS // len(ids), _FEWEST_OF_A_BAG)]
+    drawn = stratified_sample(labels, len(ids) * _MOST_ROWS // len(rows), random)
+    rows = np.sort(rows[np.isin(numbers[rows], drawn)])
+    return _Instances(rows, y[rows], 1 / np.bincount(numbers[rows])[numbers[rows]]), numbers[rows]
+
+
+def _joined(units: np.ndarray, bags: np.ndarray) -> np.ndarray:
+    """The smallest groups of rows that cut neither a unit nor a bag."""
+    size = units.max() + bags.max() + 2
+    links = sparse.coo_array((np.ones(len(units)), (units, units.max() + 1 + bags)), (size, size))
+    return connected_components(links, directed=False)[1][units]
