@@ -168,6 +168,7 @@ class TrainOptions(CommonOptions):
             )
         elif self.classifier == "mi-svm":
             self.refuse("--classifier mi-svm needs whole bags", "tuner", "select", "budget", "set")
+            self.refuse("--classifier mi-svm gives no probabilities", "probability")
         if self.classifier != "mi-svm":
             self.refuse("--classifier is not mi-svm", "bags")
 

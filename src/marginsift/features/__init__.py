@@ -6,9 +6,11 @@ import numpy as np
 
 from marginsift.features.colour import ycbcr
 from marginsift.features.layers import Layers
+from marginsift.features.objects import Objects
+from marginsift.features.spatial import Spatial
 
 RECIPES: dict[str, Callable[[np.ndarray], np.ndarray]] = {"bands": np.asarray, "ycbcr": ycbcr}
 """Functions of rows, by their names on the command line."""
 
-LAYERS: dict[str, type[Layers]] = {}
+LAYERS: dict[str, type[Layers]] = {layers.kind: layers for layers in (Objects, Spatial)}
 """Recipes that look at a pixel's surroundings, by their `kind`."""

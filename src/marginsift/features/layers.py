@@ -40,9 +40,13 @@ class Layers(ABC):
     def margin(self) -> int:
         """The pixels read on each side of a tile."""
 
+    def reduce(self, values: np.ndarray) -> np.ndarray:
+        """A first step, pixel by pixel, after which a tile of many bands takes less memory."""
+        return values
+
     @abstractmethod
     def compute(self, values: np.ndarray, core: Core) -> np.ndarray:
-        """The features (features, rows, columns) of the `core` of `values` (bands, rows, columns).
+        """The features (features, rows, columns) of the `core` of reduced `values` (bands, rows, columns).
 
         NaN is nodata in both. Where `values` has no margin, the scene ends.
         """
@@ -69,7 +73,7 @@ class Layers(ABC):
             read, core = self.around(top, left, height, width)
             values = np.array(np.moveaxis(cube[read], 2, 0), np.float64, order="C")
             values[np.isinf(values)] = np.nan
-            part = np.moveaxis(self.compute(values, core), 0, 2)
+            part = np.moveaxis(self.compute(self.reduce(values), core), 0, 2)
             features[top : top + self.tile, left : left + self.tile] = part
         return features
 

@@ -20,7 +20,7 @@ from marginsift.features.cleanup import Cleanup
 from marginsift.io.files import PathLike, existing, staging
 from marginsift.model.inputs import Inputs
 from marginsift.model.legend import Legend
-from marginsift.model.recipe import Model
+from marginsift.model.recipe import PLAIN_CLASSIFIERS, Classifier, Model, kind_of
 from marginsift.model.scaling import Scaling
 
 FORMAT = 1
@@ -28,7 +28,7 @@ _KINDS = {
     "inputs": ["bands"],
     "features": [*RECIPES, *LAYERS],
     "scaling": ["affine"],
-    "classifier": ["svm", "c45"],
+    "classifier": ["svm", "c45", *PLAIN_CLASSIFIERS],
 }
 _TREE_ARRAYS = ("feature", "threshold", "tallies")
 _MANIFEST = "model.json"
@@ -150,6 +150,9 @@ def _describe_classifier(model: Model) -> tuple[dict[str, Any], tuple[str, ...]]
     machine = model.machine
     if isinstance(machine, DecisionTree):
         return {"kind": "c45"}, _TREE_ARRAYS
+    if not isinstance(machine, Machine):
+        described = _describe_step("classifier", machine)[0]
+        return {"kind": kind_of(machine), **described}, tuple(described["arrays"])
     name, gamma, degree, coef0 = machine.kernel
     return {
         "kind": "svm",
@@ -192,8 +195,10 @@ def _build(manifest: dict[str, Any], archive: zipfile.ZipFile, size: int) -> Mod
 
     inputs, classifier, features = manifest["inputs"], manifest["classifier"], manifest["features"]["kind"]
     scaling, legend = Scaling(array("scaling/offset"), array("scaling/scale")), _legend(manifest["legend"])
-    machine: Machine | DecisionTree
-    if classifier["kind"] == "c45":
+    machine: Classifier
+    if classifier["kind"] in PLAIN_CLASSIFIERS:
+        machine = step("classifier", PLAIN_CLASSIFIERS[classifier["kind"]])
+    elif classifier["kind"] == "c45":
         arrays = {name: array(f"classifier/{name}") for name in _TREE_ARRAYS}
         machine = DecisionTree(n_features=scaling.scale.size, n_classes=len(legend.classes), **arrays)
     else:

@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from marginsift.engine.machine import Machine
+from marginsift.engine.network import Network
+from marginsift.engine.one_against_rest import OneAgainstRest
 from marginsift.engine.tree import DecisionTree
 from marginsift.errors import InputError, counted
 from marginsift.features import RECIPES
@@ -17,6 +19,10 @@ from marginsift.model.inputs import Inputs
 from marginsift.model.legend import Legend
 from marginsift.model.scaling import Scaling
 from marginsift.parallel import ProgressCallback, thread_count
+
+Classifier = Machine | DecisionTree | Network | OneAgainstRest
+PLAIN_CLASSIFIERS: dict[str, type] = {"network": Network, "mi-svm": OneAgainstRest}
+"""Those that are stored field by field, by their names after `--classifier`."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +37,7 @@ class Model:
     inputs : Inputs
         The bands or columns, and which of them are features.
     scaling : Scaling
-    machine : Machine or DecisionTree
+    machine : Machine, DecisionTree, Network or OneAgainstRest
         The classifier, which sees scaled features.
     legend : Legend
     training : dict
@@ -53,7 +59,7 @@ class Model:
 
     inputs: Inputs
     scaling: Scaling
-    machine: Machine | DecisionTree
+    machine: Classifier
     legend: Legend
     training: dict[str, Any] = field(default_factory=dict)
     decision_shape: str = "ovr"
@@ -64,10 +70,10 @@ class Model:
     def __post_init__(self) -> None:
         self.check_recipe(self.inputs, self.features, self.scaling, self.layers)
         machine = self.machine
-        if isinstance(machine, DecisionTree):
-            n_features, n_classes = machine.n_features, machine.n_classes
-        else:
+        if isinstance(machine, Machine):
             n_features, n_classes = machine.vectors.shape[1], len(machine.n_support)
+        else:
+            n_features, n_classes = machine.n_features, machine.n_classes
         if n_features != len(self.scaling.scale):
             raise ValueError("the scaling and the classifier differ in their number of features")
         if len(self.legend.classes) != n_classes:
@@ -94,12 +100,14 @@ class Model:
 
     @classmethod
     def from_estimator(cls, estimator: Any) -> Self:
-        """The model of a fitted `SVC`, `TunedSVC` or `C45Classifier`."""
+        """The model of a fitted classifier."""
         fitted = getattr(estimator, "best_estimator_", estimator)
         machine = getattr(fitted, "machine_", getattr(fitted, "tree_", None))
         training: dict[str, Any]
         if isinstance(machine, DecisionTree):
             count, training = machine.n_features, {"classifier": "c45", "n_leaves": machine.n_leaves}
+        elif isinstance(machine, Network | OneAgainstRest):
+            count, training = machine.n_features, {"classifier": kind_of(machine)}
         elif isinstance(machine, Machine):
             count = machine.vectors.shape[1]
             training = {"C": min(float(fitted.C), sys.float_info.max), "gamma": float(machine.kernel.gamma)}
@@ -130,7 +138,9 @@ class Model:
 
     @property
     def size(self) -> dict[str, int]:
-        """`{"n_support": ...}` for an SVM, `{"n_leaves": ...}` for a tree."""
+        """`{"n_support": ...}` for an SVM, `{"n_leaves": ...}` for a tree, and so on."""
+        if isinstance(self.machine, Network | OneAgainstRest):
+            return self.machine.size
         if isinstance(self.machine, DecisionTree):
             return {"n_leaves": self.machine.n_leaves}
         return {"n_support": len(self.machine.vectors)}
@@ -138,6 +148,8 @@ class Model:
     @property
     def description(self) -> str:
         """The classifier, its settings and its size, as a phrase."""
+        if isinstance(self.machine, Network | OneAgainstRest):
+            return self.machine.description
         if isinstance(self.machine, DecisionTree):
             count = self.machine.n_leaves
             return f"C4.5 tree, {count:,} {'leaf' if count == 1 else 'leaves'}"
@@ -150,20 +162,44 @@ class Model:
     def svm(self) -> Machine:
         """The classifier, for uses that only an SVM has."""
         if not isinstance(self.machine, Machine):
-            raise InputError("This model is a tree, which has no margin. Train one with --classifier svm.")
+            kind = {"network": "network", "mi-svm": "multi-instance SVM"}.get(
+                kind_of(self.machine) or "", "tree"
+            )
+            raise InputError(
+                f"This model is a {kind}, which has no margin between pairs of classes. Train one with --classifier svm."
+            )
         return self.machine
 
     def rules(self) -> str:
         """A tree's tests as indented text. A leaf reads `class (cases/errors)`."""
         if not isinstance(self.machine, DecisionTree):
-            raise InputError("This model is an SVM, which has no rules. Train one with --classifier c45.")
+            raise InputError("This model is no tree, and has no rules. Train one with --classifier c45.")
         named = zip(self.inputs.feature_names, self.inputs.used, strict=True)
         names = [name or f"x{place}" for name, place in named]
+        if self.layers:
+            names = self.layers.names
         return self.machine.rules(["Y", "Cb", "Cr"] if self.features == "ycbcr" else names, self.legend.names)
 
     def predict(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
         """The class of each row, of shape (n_samples,)."""
         return self.classes_[self.classify(self._features(X), False, thread_count(n_jobs))[0]]
+
+    def predict_image(self, cube: Any, *, n_jobs: int | None = None) -> np.ma.MaskedArray:
+        """The map (rows, columns) of an array (rows, columns, bands), masked where a band is NaN.
+
+        It has the model's features and clean-up, and the whole of it is held in memory.
+        """
+        cube = np.ma.asarray(cube)
+        if cube.ndim != 3:
+            raise InputError(f"Give an array of shape (rows, columns, bands), not {cube.shape}.")
+        if cube.shape[2] != len(self.inputs.names):
+            raise self.inputs.wrong_count("The array (rows, columns, bands)", cube.shape[2], "bands")
+        features = cube[..., self.inputs.used].astype(np.float64).filled(np.nan)
+        features = self.layers.transform(features) if self.layers else features
+        valid, indices = np.isfinite(features).all(axis=2), np.full(cube.shape[:2], -1)
+        indices[valid] = self.classify(features[valid], False, thread_count(n_jobs))[0]
+        indices = self.cleanup.apply(indices) if self.cleanup else indices
+        return np.ma.masked_array(self.classes_[indices], indices < 0)
 
     def predict_proba(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
         """Probabilities of shape (n_samples, n_classes), whose largest is `predict`'s class."""
@@ -225,3 +261,8 @@ class Model:
         elif not np.isfinite(features).all():
             raise InputError("X contains NaN or infinity. Drop or fill those rows.")
         return features
+
+
+def kind_of(machine: Classifier) -> str | None:
+    """The name of one of the `PLAIN_CLASSIFIERS`."""
+    return next((name for name, kind in PLAIN_CLASSIFIERS.items() if isinstance(machine, kind)), None)

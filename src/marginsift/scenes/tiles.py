@@ -6,6 +6,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from marginsift.features.layers import Layers
+from marginsift.io.grid import BLOCK_VALUES
 from marginsift.io.scene import Scene
 
 
@@ -19,8 +20,17 @@ def read_features(
     if layers is None:
         values = scene.read(window, bands)
         return values, values
-    read, core = layers.around(window.row_off, window.col_off, scene.grid.height, scene.grid.width)
-    values = scene.read(Window.from_slices(*read), bands)
-    top, left = window.row_off % layers.tile, window.col_off % layers.tile
-    part = np.s_[:, top : top + window.height, left : left + window.width]
-    return values[:, *core][part], layers.compute(values, core)[part]
+    (rows, columns), core = layers.around(window.row_off, window.col_off, scene.grid.height, scene.grid.width)
+    (top, bottom), (left, right) = window.toranges()
+    values, reduced = np.empty((len(bands), window.height, window.width), np.float32), []
+    tall = max(BLOCK_VALUES // (len(bands) * (columns.stop - columns.start)), 1)
+    for start in range(rows.start, rows.stop, tall):
+        strip = scene.read(Window.from_slices((start, min(start + tall, rows.stop)), columns), bands)
+        first, last = np.clip([start, start + tall], top, bottom)
+        if first < last:
+            own = np.s_[:, first - start : last - start, left - columns.start : right - columns.start]
+            values[:, first - top : last - top] = strip[own]
+        reduced.append(layers.reduce(strip))
+    features = layers.compute(np.concatenate(reduced, axis=1), core)
+    top, left = top % layers.tile, left % layers.tile
+    return values, features[:, top : top + window.height, left : left + window.width]

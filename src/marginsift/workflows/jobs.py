@@ -1,7 +1,7 @@
 """Train, predict, and both in one step."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from marginsift.report.command import command_line
 from marginsift.scenes.mapping import map_scene
 from marginsift.scenes.matching import match_scene
 from marginsift.scenes.photos import are_photos, pictures_in
-from marginsift.workflows.reading import read_samples, scene_of
+from marginsift.workflows.reading import open_samples, scene_of
 from marginsift.workflows.result import Result
 from marginsift.workflows.selecting import learn_from_selection
 
@@ -63,10 +63,10 @@ def train(
         if record_path(paths[0]).exists():
             model = learn_from_selection(paths, settings, progress, notices)
         else:
-            samples = read_samples(paths, settings, progress, notices)
-            from marginsift.workflows.learning import learn
+            with open_samples(paths, settings, progress, notices) as (samples, scene):
+                from marginsift.workflows.learning import learn
 
-            model, _ = learn(samples, settings, progress, notices)
+                model, _ = learn(samples, settings, progress, notices, scene=scene)
         save(model, scratch / output.name)
     return Result(model, [output], notices, trained=True)
 
@@ -152,14 +152,15 @@ def classify(
         )
     with (
         _staging_map(outputs, [*paths, settings.labels, settings.mask], settings) as scratch,
-        scene_of(paths, settings, notices) as scene,
+        open_samples(paths, settings, progress, notices) as (samples, sampled),
+        nullcontext(sampled) if sampled else scene_of(paths, settings, notices) as scene,
     ):
-        samples = read_samples(paths, settings, progress, notices)
-        scene.survey(samples.inputs.used)
         from marginsift.report.classification import write_classification
         from marginsift.workflows.learning import learn
 
-        model, _ = learn(samples, settings, progress, notices)
+        model, _ = learn(samples, settings, progress, notices, scene=scene)
+        if not sampled:  # a photo
+            scene.survey(model.inputs.used)
         *drafts, report = (scratch / path.name for path in outputs)
         threads = thread_count(settings.jobs)
         counts, preview = map_scene(model, scene, model.inputs.used, drafts, threads, progress, notices)

@@ -5,12 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from marginsift.assessment import ErrorMatrix, hold_out
 from marginsift.classifiers.c45 import C45Classifier
 from marginsift.classifiers.svc import SVC
 from marginsift.engine.probability import fit_sigmoids
+from marginsift.engine.rows import distinct_rows
 from marginsift.errors import InputError, Notify, listing
+from marginsift.features.spatial import Spatial
+from marginsift.io.scene import Scene
 from marginsift.model import Model
 from marginsift.model.legend import Legend
 from marginsift.model.samples import Samples
@@ -18,8 +22,10 @@ from marginsift.model.scaling import Scaling
 from marginsift.options import TrainOptions
 from marginsift.parallel import Progress, ProgressCallback, thread_count
 from marginsift.report.accuracy import unit_intervals
+from marginsift.workflows.choosing import choose_features
 
 _FEWEST_TEST_UNITS = 20
+_BUFFER = 5  # pixels
 _CALIBRATION_ROWS = 2000  # of each class
 
 
@@ -50,14 +56,21 @@ def learn(
     progress: ProgressCallback | None,
     notify: Notify,
     split: Split | None = None,
+    scene: Scene | None = None,
 ) -> tuple[Model, Fit]:
-    """Train a model whose `training` says how it scored on units that neither tuning nor training saw."""
+    """Train a model whose `training` says how it scored on units that neither tuning nor training saw.
+
+    Features from a pixel's surroundings are read from `scene`.
+    """
     learner = Learner(samples, options, progress)
     split = split or _split_by_unit(samples, options.seed, notify)
-    test, final = split.test, ~split.test | split.refit
-    parameters = learner.tune(~test)
+    seen, final = ~split.test, ~split.test | split.refit
+    learner.samples = samples = choose_features(samples, scene, seen, options, progress, notify)
+    if scene and samples.features in ("objects", "spatial") and split.refit:
+        split = _apart_from_training(samples, split, scene.grid.width)
+    test, parameters = split.test, learner.tune(seen)
     is_trial = bool((final & test).any())
-    fit = trial = learner.fit(~test, parameters, is_final=not is_trial)
+    fit = trial = learner.fit(seen if is_trial else final, parameters, is_final=not is_trial)
     predicted = np.empty(0, np.intp)
     if test.any():
         X_test = trial.scaling.apply(samples.X[test])
@@ -69,16 +82,17 @@ def learn(
     training = describe_test(samples.y[test], predicted, len(samples.classes), split.design) | {
         "n_samples": np.bincount(samples.y).tolist(),
         "n_trained": len(fit.rows),
-        **(model.training if learner.is_tree else parameters),
-        "tuned": [
-            name for name in ("C", "gamma") if name in parameters and not getattr(options, name.lower())
-        ],
+        **({} if options.classifier == "svm" else model.training),
+        **parameters,
+        "tuned": [name for name in learner.tunable if name in parameters],
         "scale": learner.scale,
         "select": options.select,
         "class_weight": options.class_weight,
         "seed": int(options.seed),
         "converged": fit.converged,
     }
+    if options.features == "spatial":
+        training["smoothing"] = samples.layers.strength if isinstance(samples.layers, Spatial) else "none"
     if test.any():
         training["intervals"] = unit_intervals(
             samples.y[test], predicted, samples.units[test], len(samples.classes)
@@ -121,8 +135,10 @@ class Learner:
     def __init__(self, samples: Samples, options: TrainOptions, progress: ProgressCallback | None) -> None:
         self.samples, self.options, self.progress = samples, options, progress
         self.threads = thread_count(options.jobs)
-        self.is_tree = options.classifier == "c45"
-        self.scale = "none" if self.is_tree else options.scale
+        self.scale = "none" if options.classifier == "c45" else options.scale
+        is_bagged = options.classifier == "mi-svm"  # whose C is the paper's
+        wanted = {"C": not (options.c or is_bagged), "gamma": not options.gamma, "bag_size": is_bagged}
+        self.tunable = [name for name in wanted if wanted[name]]
         self._selector = None
         if options.select:
             from marginsift.workflows.selectors import named_selector
@@ -140,10 +156,15 @@ class Learner:
         return (lambda step: progress(Progress(name, step.fraction))) if progress else None
 
     def tune(self, part: np.ndarray) -> dict[str, Any]:
-        """The arguments of the SVM: C and gamma, and after a Bayesian search its kernel. A tree has none."""
-        if self.is_tree:
+        """The arguments of the SVM: C and gamma, and after a Bayesian search its kernel. Others have none."""
+        if self.options.classifier in ("c45", "network"):
             return {}
         given: dict[str, Any] = {"C": self.options.c, "gamma": self.options.gamma}
+        if self.options.classifier == "mi-svm":
+            from marginsift.workflows.bagging import tune_bags
+
+            rows = self._scaled(part)[1], self.samples.y[part], self.samples.units[part], self._bags(part)
+            return tune_bags(*rows, **given, **self.shared, progress=self.stage("Tuning"))
         if None not in given.values() and self.options.tuner == "grid":
             return {name: float(value) for name, value in given.items()}
         from marginsift.classifiers.bayesian import BayesianSVC
@@ -159,11 +180,10 @@ class Learner:
         (scaling, X), rows = self._scaled(part), np.flatnonzero(part)
         purpose = "" if is_final else " for the test"
         y, training = self.samples.y, self.stage(f"Training{purpose}")
-        if self.is_tree:
-            tree = C45Classifier(
-                class_weight=self.shared["class_weight"], n_jobs=self.threads, progress=training
-            )
-            return Fit(Model.from_estimator(tree.fit(X, y[rows])), rows, scaling, parameters, self._weights)
+        if self.options.classifier != "svm":
+            fitted = self._other_than_svc(X, part, parameters, training)
+            converged = bool(getattr(fitted, "converged_", True))
+            return Fit(Model.from_estimator(fitted), rows, scaling, parameters, self._weights, converged)
         svc = SVC(**parameters, **self.shared)
         if self._selector is not None:
             from marginsift.workflows.selectors import offer
@@ -183,6 +203,24 @@ class Learner:
         drawn = [fit.scaling.apply(self.samples.X[rows[:_CALIBRATION_ROWS]]) for rows in members]
         margins = [fit.model.svm.margins(X, np.full(len(X), k), self.threads) for k, X in enumerate(drawn)]
         return fit_sigmoids(margins, list(map(len, members)))
+
+    def _other_than_svc(
+        self, X: np.ndarray, part: np.ndarray, parameters: dict[str, Any], progress: ProgressCallback | None
+    ) -> Any:
+        y, shared = self.samples.y[part], self.shared | {"progress": progress}
+        if self.options.classifier == "mi-svm":
+            from marginsift.workflows.bagging import fit_bags
+
+            return fit_bags(X, y, self._bags(part), parameters, **shared)
+        if self.options.classifier == "network":
+            from marginsift.bands import NetworkClassifier
+
+            return NetworkClassifier(**shared).fit(X, y, groups=self.samples.units[part])
+        del shared["random_state"]
+        return C45Classifier(**shared).fit(X, y)
+
+    def _bags(self, part: np.ndarray) -> np.ndarray | None:
+        return None if self.samples.bags is None else self.samples.bags[part]
 
     def _scaled(self, part: np.ndarray) -> tuple[Scaling, np.ndarray]:
         X = self.samples.X[part]
@@ -224,6 +262,25 @@ def _split_by_unit(samples: Samples, seed: int, notify: Notify) -> Split:
         test,
         f"Tested on {n_tested:,} of {n_units:,} {name} ({test.sum():,} of {len(test):,} samples), which "
         f"neither tuning nor training saw.{caution} The final model then learned from all labels.",
+    )
+
+
+def _apart_from_training(samples: Samples, split: Split, width: int) -> Split:
+    """The split without the test pixels that lie near a training pixel, or in one's object."""
+    test, apart = split.test, split.test.copy()
+    if samples.pixels is None or not test.any():
+        return split
+    places = np.column_stack(np.divmod(samples.pixels, width))
+    distances = KDTree(places[~test]).query(places[test], p=np.inf, distance_upper_bound=_BUFFER + 1)[0]
+    apart[test] = distances > _BUFFER
+    more = "; the filter reaches further"
+    if samples.features == "objects":
+        objects, more = distinct_rows(samples.X)[1], " or in its object"
+        apart &= ~np.isin(objects, objects[~test])
+    return Split(
+        apart,
+        f"{split.design} Of those test pixels, {np.sum(test & ~apart):,} were not scored, since they lie "
+        f"within {_BUFFER} pixels of a training pixel{more}.",
     )
 
 

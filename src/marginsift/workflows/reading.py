@@ -1,7 +1,7 @@
 """From the data and options of any training command to its samples."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,22 +22,34 @@ def read_samples(
     paths: Sequence[Path], options: TrainOptions, progress: ProgressCallback | None, notify: Notify
 ) -> Samples:
     """The labelled rows of a table, a scene or photos. They must be a fair sample, not a selection."""
+    with open_samples(paths, options, progress, notify) as (samples, _):
+        return samples
+
+
+@contextmanager
+def open_samples(
+    paths: Sequence[Path], options: TrainOptions, progress: ProgressCallback | None, notify: Notify
+) -> Iterator[tuple[Samples, Scene | None]]:
+    """As `read_samples`, with their scene still open if they come from one."""
     if record_path(paths[0]).exists():
         raise InputError(
             f"{paths[0]} holds selected rows, as {record_path(paths[0]).name} shows, and they are no fair "
             "sample to test on. Give the data that they were selected from."
         )
-    is_colour = False
-    if is_table(paths[0]):
-        from marginsift.workflows.tables import sample_table
+    with ExitStack() as stack:
+        scene = None
+        if is_table(paths[0]):
+            from marginsift.workflows.tables import sample_table
 
-        samples = sample_table(paths, options, notify)
-    elif are_photos(paths, options):
-        samples = sample_photos(paths, options, progress, notify)
-    else:
-        with scene_of(paths, options, notify) as scene:
-            samples, is_colour = sample_scene(scene, options, progress, notify), scene.is_colour
-    return _as_colours(paths[0], samples, options.rgb, is_colour) if options.features == "ycbcr" else samples
+            samples = sample_table(paths, options, notify)
+        elif are_photos(paths, options):
+            samples = sample_photos(paths, options, progress, notify)
+        else:
+            scene = stack.enter_context(scene_of(paths, options, notify))
+            samples = sample_scene(scene, options, progress, notify)
+        if options.features == "ycbcr":
+            samples = _as_colours(paths[0], samples, options.rgb, scene is not None and scene.is_colour)
+        yield samples, scene
 
 
 def scene_of(paths: Sequence[Path], options: CommonOptions, notify: Notify) -> AbstractContextManager[Scene]:
