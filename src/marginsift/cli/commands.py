@@ -14,6 +14,7 @@ import marginsift
 from marginsift.cli.assess import assess, sample
 from marginsift.cli.compare import compare
 from marginsift.cli.curve import curve
+from marginsift.cli.models import export, info
 from marginsift.cli.parameters import FLAT, Data, Json, Output
 from marginsift.cli.running import run, say
 from marginsift.errors import MarginsiftError
@@ -93,7 +94,7 @@ def predict(
     Parameters
     ----------
     model
-        A model file.
+        A model file of marginsift or LIBSVM.
     output
         A GeoTIFF for a scene; CSV or Parquet for a table.
     """
@@ -123,6 +124,8 @@ app.command(assess, sort_key=4)
 app.command(sample, sort_key=8)
 app.command(compare, sort_key=6)
 app.command(curve, sort_key=7)
+app.command(info, sort_key=11)
+app.command(export, sort_key=12)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -6,6 +6,8 @@ mapping a scene needs none of them.
 
 from marginsift.workflows.assessing import Assessment, assess
 from marginsift.workflows.comparing import Comparison, compare
+from marginsift.workflows.describing import Info, info
+from marginsift.workflows.exporting import Export, export
 from marginsift.workflows.indian_pines import demo
 from marginsift.workflows.jobs import classify, predict, train
 from marginsift.workflows.result import Result
@@ -17,6 +19,8 @@ __all__ = [
     "Assessment",
     "Comparison",
     "Curve",
+    "Export",
+    "Info",
     "Result",
     "Sample",
     "assess",
@@ -24,6 +28,8 @@ __all__ = [
     "compare",
     "curve",
     "demo",
+    "export",
+    "info",
     "predict",
     "sample",
     "select",
