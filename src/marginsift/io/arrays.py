@@ -1,6 +1,5 @@
 """NumPy and MATLAB arrays as rasters without coordinates. Their axes are rows, columns, bands."""
 
-import math
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,9 +14,9 @@ from rasterio.windows import Window
 from marginsift.errors import InputError, listing
 from marginsift.io.files import split_choices
 from marginsift.io.limits import check_limit
+from marginsift.io.matlab import variables
 
 BANDS_FIRST = "bands-first"
-_MATLAB_NUMBERS = {"double", "single", "logical"} | {f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)}
 
 
 class ArrayDataset:
@@ -40,10 +39,12 @@ class ArrayDataset:
             )
         with ExitStack() as stack, _decoding(self._file):
             if is_numpy:
-                self._array, is_reversed = np.lib.format.open_memmap(self._file, mode="r"), False
+                self._array: Any = np.lib.format.open_memmap(self._file, mode="r")
             else:
-                self._array, is_reversed = _matlab_array(self._file, "".join(names), one_band, stack)
-            self._lay_out(path, is_reversed, BANDS_FIRST in choices)
+                held = variables(self._file, stack)
+                shapes = {name: variable.shape for name, variable in held.items()}
+                self._array = held[_choose(self._file, shapes, "".join(names), one_band)].load()
+            self._lay_out(path, not is_numpy, BANDS_FIRST in choices)
             self.close = stack.pop_all().close
         self.indexes = list(range(1, self.count + 1))
         self.descriptions = self.nodatavals = [None] * self.count
@@ -87,44 +88,17 @@ class ArrayDataset:
 
 @contextmanager
 def _decoding(file: Path) -> Iterator[None]:
-    """NumPy, SciPy and h5py raise a dozen kinds of error for a broken file."""
+    """Decoders raise a dozen kinds of error for a broken file."""
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
-    except (InputError, ImportError):
+    except (InputError, ImportError, MemoryError):
         raise
     except Exception as error:
         raise InputError(
             f"{file} is truncated or damaged, or holds no plain array of numbers. Copy it again, or save it "
             "again with NumPy's or MATLAB's save."
         ) from error
-
-
-def _matlab_array(file: Path, name: str, one_band: bool, stack: ExitStack) -> tuple[Any, bool]:
-    """The chosen variable, and whether its axes are stored in reverse."""
-    from scipy.io import matlab
-
-    stream = stack.enter_context(file.open("rb"))
-    if matlab.matfile_version(stream)[0] < 2:
-        shapes = {key: shape for key, shape, kind in matlab.whosmat(stream) if kind in _MATLAB_NUMBERS}
-        name = _choose(file, shapes, name, one_band)
-        remedy = "Save it with -v7.3, which is read block by block."
-        check_limit(file, "values in a MATLAB array before version 7.3", math.prod(shapes[name]), remedy)
-        return matlab.loadmat(stream, variable_names=[name])[name], False
-
-    import h5py
-
-    store = stack.enter_context(h5py.File(file, "r"))
-    # MATLAB writes none of HDF5's ways to refer to other files.
-    own = {key: store[key] for key in store if isinstance(store.get(key, getlink=True), h5py.HardLink)}
-    shapes = {
-        key: item.shape[::-1]
-        for key, item in own.items()
-        if isinstance(item, h5py.Dataset)
-        and not (item.external or item.is_virtual)
-        and np.bytes_(item.attrs.get("MATLAB_class", "double")).decode() in _MATLAB_NUMBERS
-    }
-    return own[_choose(file, shapes, name, one_band)], True
 
 
 def _choose(file: Path, shapes: dict[str, tuple[int, ...]], name: str, one_band: bool) -> str:
@@ -138,7 +112,7 @@ def _choose(file: Path, shapes: dict[str, tuple[int, ...]], name: str, one_band:
     held = listing(f"{key} ({' x '.join(map(str, shape))})" for key, shape in shapes.items())
     if not fitting:
         raise InputError(
-            f"{file} holds no image among its arrays of numbers: {held or 'none'}. Save one of rows x "
+            f"{file} holds no image among its arrays of real numbers: {held or 'none'}. Save one of rows x "
             "columns x bands, or labels of rows x columns, outside any struct or cell."
         )
     problem = f"no array {name!r}" if name else "several arrays that fit"

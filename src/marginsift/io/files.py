@@ -3,16 +3,18 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from marginsift.errors import InputError, OutputError
+from marginsift.io.references import referred_files
+from marginsift.io.scratch import scratch_folder
 
 PathLike = str | os.PathLike[str]
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".data")
+_SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 
 
 def split_choices(path: PathLike) -> tuple[Path, list[str]]:
@@ -56,28 +58,24 @@ def staging(
 ) -> Iterator[Path]:
     """Yield a scratch folder in which to write `outputs`, which share a folder, under their own names.
 
-    If the block ends well they are moved into place, the first one last and sidecars before all.
+    If the block ends well they are moved into place, the first one last and each after its sidecars.
     If the first one replaces a file, the files `outdated`, which belong to that one, are removed.
     Enter the block before the long work, so that an output that cannot be written is refused early.
     """
-    sources = list(filter(Path.exists, (split_choices(source)[0] for source in inputs if source is not None)))
-    for output in filter(Path.exists, outputs):
-        if any(output.samefile(source) for source in sources):
-            raise OutputError(f"{output} is one of the inputs. Choose another name for the output.")
-        if not output.is_file():
-            raise OutputError(f"{output} is not a plain file. Give a file name for the output.")
-        if not overwrite:
-            raise OutputError(f"{output} exists. Choose another name, or add --overwrite to replace it.")
+    given = [split_choices(source)[0] for source in inputs if source is not None]
+    owners = _input_files(given) if any(map(os.path.exists, outputs)) else {}
+    _check_outputs(outputs, owners, overwrite)
     folder = outputs[0].parent
     if not folder.is_dir():
         raise OutputError(f"{outputs[0]}: the folder {folder} does not exist. Create it first.")
     try:
-        with TemporaryDirectory(prefix=".marginsift-", dir=folder) as scratch:
-            yield Path(scratch)
-            for path in outdated if outputs[0].exists() else ():
-                if path.is_file() and path not in outputs and not any(map(path.samefile, sources)):
-                    path.unlink()
-            _publish(Path(scratch), outputs)
+        with scratch_folder(folder) as scratch:
+            yield scratch
+            _check_outputs(outputs, owners, overwrite)  # another run may have taken a name meanwhile
+            stale = [path for path in outdated if path not in outputs] if outputs[0].exists() else []
+            _publish(
+                scratch, outputs, [path for path in stale if path.is_file() and _identity(path) not in owners]
+            )
     except OSError as error:
         raise OutputError(
             f"{outputs[0]} could not be written: {error.strerror or error}. "
@@ -85,16 +83,72 @@ def staging(
         ) from error
 
 
-def _publish(scratch: Path, outputs: Sequence[Path]) -> None:
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def _input_files(inputs: Sequence[Path]) -> dict[tuple[int, int], Path]:
+    """Every file that reading the inputs touches, with the input that leads to it."""
+    owners = {_identity(path): path for path in inputs if path.exists()}
+    for path in inputs:
+        if is_table(path) or path.suffix.lower() == ".msift":
+            continue
+        from marginsift.io.raster import raster_files
+
+        for file in filter(Path.is_file, (path, *referred_files(path))):
+            ends = _SHAPEFILE_PARTS if file.suffix.lower() in _SHAPEFILE_PARTS else ()
+            parts = [file.with_suffix(case(end)) for end in ends for case in (str, str.upper)]
+            for part in filter(
+                os.path.isfile, (file, *(parts or ([] if is_table(file) else raster_files(file))))
+            ):
+                owners.setdefault(_identity(part), path)
+    return owners
+
+
+def _check_outputs(outputs: Sequence[Path], owners: dict[tuple[int, int], Path], overwrite: bool) -> None:
+    for output in filter(os.path.exists, outputs):
+        if owner := owners.get(_identity(output)):
+            role = "is" if owner.samefile(output) else f"belongs to {owner},"
+            raise OutputError(f"{output} {role} one of the inputs. Choose another name for the output.")
+        if not output.is_file():
+            raise OutputError(f"{output} is not a plain file. Give a file name for the output.")
+        if not overwrite:
+            raise OutputError(f"{output} exists. Choose another name, or add --overwrite to replace it.")
+
+
+def _publish(scratch: Path, outputs: Sequence[Path], stale: Sequence[Path]) -> None:
+    """Do all that is slow first and then only rename, and put the earlier files back if that fails."""
     for file in scratch.iterdir():
         with file.open("rb+") as stream:
             os.fsync(stream.fileno())
+    drafts: dict[Path, Path | None] = dict.fromkeys(stale)
     for output in reversed(outputs):
         # GDAL would lay the overviews, mask and statistics of a replaced raster over the new one.
         for suffix in (".ovr", ".msk", ".aux.xml"):
             sidecar = output.with_name(output.name + suffix)
             if (scratch / sidecar.name).exists():
-                (scratch / sidecar.name).replace(sidecar)
+                drafts[sidecar] = scratch / sidecar.name
             elif output.exists():
-                sidecar.unlink(missing_ok=True)
-        (scratch / output.name).replace(output)
+                drafts[sidecar] = None
+        drafts[output] = scratch / output.name
+    spares = {path: scratch / f".earlier-{number}" for number, path in enumerate(drafts) if path.is_file()}
+    for path, spare in spares.items():
+        with suppress(OSError):  # Some file systems have no links.
+            spare.hardlink_to(path)
+    begun = []
+    try:
+        for path, draft in drafts.items():
+            begun.append(path)
+            if draft:
+                draft.replace(path)
+            else:
+                path.unlink(missing_ok=True)
+    except BaseException:
+        for path in reversed(begun):
+            with suppress(OSError):
+                if path in spares:
+                    spares[path].replace(path)
+                else:
+                    path.unlink()
+        raise

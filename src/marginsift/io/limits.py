@@ -6,7 +6,6 @@ LIMITS = {
     "classes": 256,
     "bands or columns": 10_000,
     "pixels": 20_000_000_000,
-    "values in a MATLAB array before version 7.3": 2**31,
     "labelled pixels": 50_000_000,
     "training values (pixels times bands)": 500_000_000,
 }

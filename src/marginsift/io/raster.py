@@ -1,5 +1,6 @@
 """One raster file, read on any grid, with NaN for every form of nodata."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import rasterio
 from affine import Affine
+from rasterio._err import CPLE_BaseError
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.warp import reproject
@@ -16,13 +18,17 @@ from rasterio.windows import Window
 
 from marginsift.errors import InputError
 from marginsift.io.arrays import BANDS_FIRST, ArrayDataset
+from marginsift.io.completeness import check_envi_length, check_length, damaged
 from marginsift.io.files import PathLike, existing, is_array
 from marginsift.io.grid import Grid, no_overlap
 from marginsift.io.limits import check_limit
-from marginsift.io.wavelengths import band_wavelength
+from marginsift.io.references import offline_settings, referred_files
+from marginsift.io.wavelengths import band_wavelength, plausible
 
 _HUGE = 1e38  # The ends of float32's range stand for nodata, often without a tag or with a rounded one.
 _MOST_OVERSAMPLING = 4
+_RAW_DRIVERS = ("EHdr", "ERS", "GenBin", "ISCE", "ISIS3", "LAN", "PAux", "PDS", "PNM", "RRASTER", "VICAR")
+_CUBE_SUFFIXES = ("", ".bil", ".bsq", ".bip", ".img", ".dat", ".raw", ".bin", ".envi")
 
 
 class NotARasterError(InputError):
@@ -33,8 +39,20 @@ def open_dataset(path: Path, mode: str = "r", **profile: Any) -> Any:
     """`rasterio.open`, for which a photo without coordinates is nothing to warn of."""
     if mode == "r" and Path(path).suffix.lower() in (".jpg", ".jpeg"):
         profile["APPLY_ORIENTATION"] = "YES"  # upright, as any viewer shows it
-    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning), _gdal_settings():
         return rasterio.open(path, mode, **profile)
+
+
+def _gdal_settings() -> rasterio.Env:
+    # GDAL's short cut through a PNG does not notice that the file is truncated.
+    return rasterio.Env(GDAL_PNG_WHOLE_IMAGE_OPTIM="NO", **offline_settings())
+
+
+def raster_files(path: Path) -> list[Path]:
+    """All files of which GDAL makes this raster, such as an ENVI cube and its header. None if it is none."""
+    with suppress(RasterioError, InputError, UnicodeError), open_dataset(data_file(path)) as dataset:
+        return [Path(name) for name in dataset.files]
+    return []
 
 
 class Raster:
@@ -44,10 +62,15 @@ class Raster:
     """
 
     def __init__(self, path: PathLike, one_band: bool = False) -> None:
-        self.path = _data_file(existing(path))
+        self.path = data_file(existing(path))
+        self._parts = referred_files(self.path)
+        for file in (self.path, *self._parts):
+            check_length(file)
         try:
             dataset: Any = ArrayDataset(self.path, one_band) if is_array(path) else open_dataset(self.path)
-        except RasterioError as error:
+        except (RasterioError, CPLE_BaseError, ValueError) as error:
+            if isinstance(error, InputError):
+                raise
             raise NotARasterError(
                 f"{path} cannot be opened as a raster: {error} "
                 "Give a whole GeoTIFF, or a CSV or Parquet table."
@@ -62,11 +85,17 @@ class Raster:
             dataset.close()
             raise
         self.bands = [band for band in dataset.indexes if band not in self._alpha]
-        self._has_mask = MaskFlags.per_dataset in dataset.mask_flag_enums[0] and (
-            MaskFlags.alpha not in dataset.mask_flag_enums[0]
+        flags = dataset.mask_flag_enums
+        self._has_mask = MaskFlags.per_dataset in flags[0] and MaskFlags.alpha not in flags[0]
+        self._masked_alone = {band for band, own in enumerate(flags, 1) if not own}
+        # A PNG's transparent colour is a mask: a pixel that shares only its red is data.
+        is_colour_key = self._has_mask and MaskFlags.nodata in flags[0]
+        self.nodata_tags: Sequence[float | None] = (
+            [None] * len(flags) if is_colour_key else dataset.nodatavals
         )
-        self.nodata_tags: Sequence[float | None] = dataset.nodatavals
-        self.declares_nodata = bool(self._alpha) or self._has_mask or dataset.nodata is not None
+        self.declares_nodata = bool(self._alpha or self._has_mask or self._masked_alone) or any(
+            tag is not None for tag in self.nodata_tags
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -86,10 +115,8 @@ class Raster:
         """Each band's wavelength in nanometres, where the file gives it."""
         dataset = self.dataset
         units, described = dataset.tags().get("wavelength_units", ""), dataset.descriptions
-        return [
-            band_wavelength(dataset.tags(band) | dataset.tags(band, ns="IMAGERY"), described[band - 1], units)
-            for band in self.bands
-        ]
+        tags = {band: dataset.tags(band) | dataset.tags(band, ns="IMAGERY") for band in self.bands}
+        return plausible([band_wavelength(own, described[band - 1], units) for band, own in tags.items()])
 
     def palette(self) -> dict[int, tuple[int, int, int]]:
         """The first band's colour table, if it has one."""
@@ -99,10 +126,11 @@ class Raster:
 
     def bad_bands(self) -> list[bool]:
         """Which bands an ENVI header flags as bad."""
-        flags = self.dataset.tags(ns="ENVI").get("bbl", "").strip("{} ").split(",")
+        fields = {key.lower(): value for key, value in self.dataset.tags(ns="ENVI").items()}
+        flags = fields.get("bbl", "").strip("{} ").replace(",", " ").split()
         if len(flags) != len(self.bands):
             return [False] * len(self.bands)
-        return [flag.strip() in ("0", "0.0") for flag in flags]
+        return [bool(re.fullmatch(r"0+(\.0*)?(e[+-]?0+)?", flag.lower())) for flag in flags]
 
     def check_overlap(self, grid: Grid) -> None:
         """Refuse a raster that cannot be put on `grid`."""
@@ -153,7 +181,9 @@ class Raster:
     def read_ids(self, grid: Grid, window: Window) -> np.ndarray | None:
         """The first band's small integers as stored, nodata tag and all, or None if that needs `read`."""
         dataset = self.dataset
-        is_plain = (dataset.scales[0], dataset.offsets[0]) == (1, 0) and not (self._has_mask or self._alpha)
+        is_plain = (dataset.scales[0], dataset.offsets[0]) == (1, 0) and not (
+            self._has_mask or self._alpha or self._masked_alone
+        )
         if is_plain and dataset.dtypes[0] in ("uint8", "int8", "uint16", "int16") and self._lies_on(grid):
             return self._read(dataset.read, 1, window, (window.height, window.width))
         return None
@@ -170,14 +200,20 @@ class Raster:
         self, window: Window, bands: Sequence[int], nodata: float | None, shape: tuple[int, int] | None = None
     ) -> np.ndarray:
         shape = shape or (window.height, window.width)
-        stored = self._read(self.dataset.read, list(bands), window, (len(bands), *shape))
-        values = stored.astype(np.float64)
+        stored: Any
+        if len(set(self.dataset.dtypes)) == 1:
+            stored = self._read(self.dataset.read, list(bands), window, (len(bands), *shape))
+        else:  # as in a VRT of several files
+            stored = [self._read(self.dataset.read, band, window, shape) for band in bands]
+        values = np.array(stored, np.float64)
         scales, offsets = self.dataset.scales, self.dataset.offsets
         for band, layer, original in zip(bands, values, stored, strict=True):
             empty = ~(np.abs(layer) < _HUGE)
             for value in (self.nodata_tags[band - 1], nodata):
                 if value is not None and abs(value) < _HUGE:
                     empty |= original == value
+            if band in self._masked_alone:
+                empty |= self._read(self.dataset.read_masks, band, window, shape) == 0
             layer[empty] = np.nan
             layer *= scales[band - 1]
             layer += offsets[band - 1]
@@ -191,12 +227,15 @@ class Raster:
         self, method: Any, bands: int | list[int], window: Window, shape: tuple[int, ...]
     ) -> np.ndarray:
         try:
-            return method(bands, window=window, out_shape=shape)
+            with _gdal_settings():
+                return method(bands, window=window, out_shape=shape)
         except RasterioError as error:
-            raise self._damaged() from error
-
-    def _damaged(self) -> InputError:
-        return InputError(f"{self.path} is truncated or damaged. Copy or download it again.")
+            if self.dataset.driver in ("VRT", "GTI"):
+                raise InputError(
+                    f"{self.path} draws on a file that is missing, truncated or not on this machine: "
+                    f"{error.__cause__ or error}. Mend that file, or build this one again."
+                ) from error
+            raise damaged(self.path) from error
 
     def _is_transparency(self, band: int) -> bool:
         """GDAL flags the fourth of four 8-bit bands as alpha by default, even if it is near-infrared."""
@@ -210,21 +249,33 @@ class Raster:
 
     def _check(self) -> None:
         dataset = self.dataset
-        if not dataset.count or "complex" in dataset.dtypes[0]:
+        if not dataset.count or any("complex" in dtype for dtype in dataset.dtypes):
             raise InputError(f"{self.path} has no bands of real numbers. Export the bands to a GeoTIFF.")
         check_limit(self.path, "bands or columns", dataset.count, "Give a file with fewer bands.")
         check_limit(self.path, "pixels", dataset.height * dataset.width, "Cut it into tiles.")
-        if dataset.driver == "ENVI":  # GDAL reads what is missing from these as zeros.
-            size = dataset.count * dataset.height * dataset.width * np.dtype(dataset.dtypes[0]).itemsize
-            if self.path.stat().st_size < size + int(dataset.tags(ns="ENVI").get("header_offset", 0)):
-                raise self._damaged()
+        if dataset.transform.is_degenerate or not np.isfinite(
+            dataset.transform.determinant + sum(dataset.transform)
+        ):
+            raise InputError(f"{self.path} has no usable pixel size or position. Mend its georeferencing.")
+        for part in self._parts:
+            if part.suffix.lower() in _CUBE_SUFFIXES and not referred_files(part):
+                with suppress(NotARasterError), Raster(part):
+                    pass
+        # GDAL reads what is missing from raw files as zeros, except line by line in all but ENVI's.
+        if dataset.driver == "ENVI":
+            check_envi_length(self.path, dataset, np.dtype(dataset.dtypes[0]).itemsize)
+        elif dataset.driver in _RAW_DRIVERS:
+            with rasterio.Env(GDAL_ONE_BIG_READ="NO"), open_dataset(self.path) as again:
+                self._read(again.read, dataset.count, Window(0, dataset.height - 1, 1, 1), (1, 1))
 
 
-def _data_file(path: Path) -> Path:
+def data_file(path: Path) -> Path:
     """The cube that an ENVI header describes, or else the path itself."""
     if path.suffix.lower() != ".hdr":
         return path
-    cubes = (
-        path.with_name(path.stem + suffix) for suffix in ("", ".bil", ".bsq", ".bip", ".img", ".dat", ".raw")
+    cubes = (path.with_name(path.stem + case(end)) for end in _CUBE_SUFFIXES for case in (str, str.upper))
+    if cube := next(filter(Path.is_file, cubes), None):
+        return cube
+    raise InputError(
+        f"{path} is a header, and no data file such as {path.stem}.img lies beside it. Give the data file."
     )
-    return next(filter(Path.is_file, cubes), path)

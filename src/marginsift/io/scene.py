@@ -13,10 +13,10 @@ from rasterio.windows import Window
 
 from marginsift.errors import Notify
 from marginsift.io import grid as grids
-from marginsift.io.files import is_array
+from marginsift.io.files import is_array, split_choices
 from marginsift.io.labels import Area, open_area
 from marginsift.io.limits import check_limit
-from marginsift.io.raster import Raster
+from marginsift.io.raster import Raster, data_file
 
 _GDAL_CACHE_BYTES = 256 * 2**20
 _FINEST_SATELLITE_METRES = 2
@@ -54,6 +54,10 @@ class Scene:
                 notify(f"{raster.path}: its alpha band marks nodata, and is no feature.")
             if raster.grid.transform != self.grid.transform:
                 notify(f"{raster.path} was put on the finest file's grid, taking the nearest pixel.")
+
+    @property
+    def files(self) -> list[Path]:
+        return [split_choices(raster.path)[0] for raster in self._rasters]
 
     @property
     def is_photo(self) -> bool:
@@ -143,7 +147,13 @@ def open_scene(
     """Open the files of a scene and its mask. The options are those of `CommonOptions`."""
     with ExitStack() as stack:
         stack.enter_context(rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES))
-        scene = Scene([stack.enter_context(Raster(path)) for path in paths], nodata, notify)
+        # A pattern such as cube.* names an ENVI cube twice.
+        files = [
+            path
+            for path in paths
+            if data_file(Path(path)) == Path(path) or data_file(Path(path)) not in paths
+        ]
+        scene = Scene([stack.enter_context(Raster(path)) for path in files], nodata, notify)
         if mask is not None:
             scene.area = stack.enter_context(open_area(mask, scene.grid, invert_mask))
         yield scene

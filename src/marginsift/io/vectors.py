@@ -2,6 +2,8 @@
 
 import errno
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,10 +18,12 @@ from rasterio.features import rasterize
 from rasterio.windows import Window
 
 from marginsift.errors import InputError, Notify, counted, listing
+from marginsift.io.completeness import check_length
 from marginsift.io.grid import Grid, blocks, no_overlap
 from marginsift.io.labels import Area, Labels
 from marginsift.io.limits import check_limit
 from marginsift.io.names import encode_classes, find, unify_spellings, whole_numbers
+from marginsift.io.references import offline_settings, referred_files
 
 _CLASS_FIELDS = ("class", "label", "classname", "class_name")
 
@@ -130,13 +134,15 @@ def write_points(path: Path, grid: Grid, pixels: np.ndarray, attributes: dict[st
 
 def _read(path: Path, grid: Grid, layer: str | None) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
     """Feature ids, valid 2-D shapes in the grid's CRS (or None), and attributes."""
+    for file in (Path(path), *referred_files(Path(path))):
+        check_length(file)
     try:
-        layers = [name for name, geometry in pyogrio.list_layers(path) if geometry]
-        if not layers:
-            raise InputError(f"{path} has no geometries. Give polygons, lines, points or a raster.")
-        if layer not in layers and (layer or len(layers) > 1):
-            raise InputError(f"{path} has the layers {listing(layers)}. Choose the labels' with --layer.")
-        with warnings.catch_warnings(action="ignore"):  # about Z and M values, and open rings
+        with _offline(), warnings.catch_warnings(action="ignore"):  # about Z and M values, and open rings
+            layers = [name for name, geometry in pyogrio.list_layers(path) if geometry]
+            if not layers:
+                raise InputError(f"{path} has no geometries. Give polygons, lines, points or a raster.")
+            if layer not in layers and (layer or len(layers) > 1):
+                raise InputError(f"{path} has the layers {listing(layers)}. Choose the labels' with --layer.")
             meta, ids, binary, columns = pyogrio.raw.read(
                 path, layer=layer or layers[0], force_2d=True, return_fids=True
             )
@@ -163,6 +169,20 @@ def _read(path: Path, grid: Grid, layer: str | None) -> tuple[np.ndarray, np.nda
     if not shapely.intersects(shapes, shapely.box(*grid.bounds())).any():
         raise no_overlap(path, bounds, crs, grid)
     return ids, shapes, dict(zip(meta["fields"], columns, strict=True))
+
+
+@contextmanager
+def _offline() -> Iterator[None]:
+    """pyogrio may bring a GDAL of its own, which rasterio's settings do not reach."""
+    settings = offline_settings()
+    earlier = {name: pyogrio.get_gdal_config_option(name) for name in settings}
+    pyogrio.set_gdal_config_options(settings)
+    try:
+        yield
+    finally:
+        pyogrio.set_gdal_config_options(
+            {name: earlier[name] for name in settings if earlier[name] != settings[name]}
+        )
 
 
 def _class_field(path: Path, fields: list[str], wanted: str | None, notify: Notify) -> str:

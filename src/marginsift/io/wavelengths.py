@@ -22,6 +22,12 @@ def named_wavelength(name: str) -> float | None:
     return nanometres(name) if re.search(rf"\d\.\d|\d ?(?:{_UNIT})", name.lower()) else None
 
 
+def plausible(lengths: list[float | None]) -> list[float | None]:
+    """None for each band if the wavelengths only count the bands, as some programs write them."""
+    is_count = len(lengths) > 1 and lengths == [1000.0 * number for number in range(1, len(lengths) + 1)]
+    return [None] * len(lengths) if is_count else lengths
+
+
 def band_wavelength(tags: dict[str, str], description: str | None, units: str) -> float | None:
     """A band's wavelength from its metadata or its description. `units` are those of the whole file."""
     tags = {key.lower(): value for key, value in tags.items()}

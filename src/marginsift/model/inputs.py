@@ -7,9 +7,12 @@ import numpy as np
 
 from marginsift.errors import InputError, Notify, listing
 from marginsift.io.names import describe
+from marginsift.io.wavelengths import named_wavelength
 from marginsift.options import Nodata
 
 PERCENTILES = (2, 10, 50, 90, 98)
+_ROUNDING_NANOMETRES = 0.501
+_OTHER_SENSOR = 0.05  # Landsat 5's near-infrared band lies 4% from Landsat 8's.
 
 
 def value_ranges(values: np.ndarray) -> np.ndarray | None:
@@ -34,6 +37,8 @@ class Inputs:
         Where a table had its label.
     nodata : float or 'none', optional
         The `--nodata` option of training.
+    wavelengths : list of float or None, optional
+        Those of all bands, in nanometres.
     """
 
     names: list[str]
@@ -41,6 +46,7 @@ class Inputs:
     ranges: np.ndarray | None = None
     label_column: int | None = None
     nodata: Nodata = None
+    wavelengths: list[float | None] | None = None
 
     def __post_init__(self) -> None:
         count = len(self.names)
@@ -56,6 +62,14 @@ class Inputs:
             raise ValueError("the label's column is not in the table")
         if not (self.nodata in (None, "none") or isinstance(self.nodata, int | float)):
             raise ValueError("nodata must be a number")
+        if self.wavelengths is not None and not (
+            isinstance(self.wavelengths, list)
+            and len(self.wavelengths) == count
+            and all(
+                own is None or (type(own) in (int, float) and 0 < own < 1e120) for own in self.wavelengths
+            )
+        ):
+            raise ValueError("the wavelengths do not match the inputs")
 
     @property
     def feature_names(self) -> list[str]:
@@ -119,6 +133,40 @@ class Inputs:
                 f"{listing(renamed)}."
             )
         return [places[index] for index in used]
+
+    def match_wavelengths(
+        self, source: object, lengths: Sequence[float | None], force: bool, notify: Notify
+    ) -> list[int] | None:
+        """Where the features are among a scene's bands, or None unless both know all their wavelengths."""
+        known = self.wavelengths or [named_wavelength(name) for name in self.names]
+        if len(known) != len(lengths) or None in known or None in lengths:
+            return None
+        own, new = np.array(known, float), np.array(lengths, float)
+        in_order, by_rank = np.arange(len(own)), np.empty(len(own), int)
+        by_rank[np.argsort(own, kind="stable")] = np.argsort(new, kind="stable")
+        # Spectrometers overlap, so wavelengths need not rise: the order given is tried first.
+        for tolerance in (_ROUNDING_NANOMETRES, _OTHER_SENSOR * own):
+            for places in (in_order, by_rank):
+                gaps = np.abs(new[places] - own)
+                if (gaps <= tolerance).all():
+                    if places is by_rank:
+                        notify(
+                            f"{source} has its bands in another order than in training. "
+                            "They were matched by wavelength."
+                        )
+                    if gaps.max() > _ROUNDING_NANOMETRES:
+                        notify(f"{source} has wavelengths up to {gaps.max():.3g} nm from the model's.")
+                    return places[self.used].tolist()
+        far = [i for i in self.used if abs(new[i] - own[i]) > _OTHER_SENSOR * own[i]]
+        if far:
+            found = listing(f"band {i + 1} is at {new[i]:g} nm, not {own[i]:g}" for i in far)
+            problem = f"{source} has other wavelengths than the model: {found}."
+            if not force:
+                raise InputError(
+                    f"{problem} Give the bands of training, or add --force to take these in order."
+                )
+            notify(problem)
+        return self.used
 
     def strays(self, ranges: np.ndarray | None) -> list[str]:
         """Describe the features whose bulk in a new scene lies far from that in training.

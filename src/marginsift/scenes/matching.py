@@ -4,6 +4,8 @@ import numpy as np
 
 from marginsift.errors import InputError, Notify, listing
 from marginsift.features.colour import named_colours
+from marginsift.io.arrays import BANDS_FIRST
+from marginsift.io.files import is_array
 from marginsift.io.scene import Scene
 from marginsift.model import Model
 from marginsift.model.inputs import value_ranges
@@ -17,8 +19,15 @@ def match_scene(model: Model, scene: Scene, force: bool, notify: Notify) -> list
         raise InputError(f"{scene.name} are several photos. Give one at a time, each with its own output.")
     if colours and len(inputs.used) == len(scene.names) == 3 and scene.is_colour and not any(scene.names):
         bands = np.argsort(colours).tolist()  # a table's columns may be blue, green, red
+    elif is_array(scene.name) and len(scene.names) != len(inputs.names) == scene.grid.height:
+        raise InputError(
+            f"{inputs.wrong_count(scene.name, len(scene.names), 'bands')} If the bands are its first axis, "
+            f"add :{BANDS_FIRST} to its name."
+        )
     else:
-        bands = inputs.match_bands(scene.name, scene.names, force, notify)
+        bands = inputs.match_wavelengths(scene.name, scene.wavelengths, force, notify) or inputs.match_bands(
+            scene.name, scene.names, force, notify
+        )
     ranges = value_ranges(scene.survey(bands))
     # Photos differ in light far more than scenes do, and their units are known.
     if not (knows_colours and scene.is_colour) and (strays := inputs.strays(ranges)):

@@ -14,6 +14,7 @@ from marginsift.model.inputs import Inputs, value_ranges
 from marginsift.model.samples import Samples, present_classes
 from marginsift.options import TrainOptions
 from marginsift.parallel import Progress, ProgressCallback
+from marginsift.scenes.suspects import name_coded_bands, refuse_labels_as_band
 from marginsift.scenes.tiles import read_features
 
 
@@ -29,6 +30,7 @@ def sample_scene(
             "--groups is for tables. A scene is grouped by its polygons or blocks, so leave it out."
         )
     bands = _wanted_bands(scene, options, notify)
+    refuse_labels_as_band(scene, source)
     labels = read_labels(source, scene.grid, notify, options.field, options.layer, options.unlabelled)
     check_limit(
         source, "training values (pixels times bands)", len(labels.pixels) * len(bands), "Label fewer pixels."
@@ -60,7 +62,9 @@ def sample_scene(
     X = X[np.ix_(kept, is_live)]
     ranges = value_ranges(survey[:, is_live])
     nodata = options.nodata if options.nodata in (None, "none") or np.isfinite(options.nodata) else "none"
-    inputs = Inputs(scene.names, np.compress(is_live, bands).tolist(), ranges, nodata=nodata)
+    lengths = scene.wavelengths if any(scene.wavelengths) else None
+    inputs = Inputs(scene.names, np.compress(is_live, bands).tolist(), ranges, None, nodata, lengths)
+    name_coded_bands(scene, inputs.used, survey[:, is_live], notify)
     places = dict(zip("xy", scene.grid.centres(labels.pixels[kept]).T, strict=True))
     return Samples(X, y, classes, units, unit_name, inputs, places, pixels=labels.pixels[kept], bags=bags)
 
