@@ -1,4 +1,4 @@
-"""The accuracy of `--features spatial`. Each model comes from `train`, which sees the training labels alone."""
+"""The accuracy of `--features spatial`. Each model comes from `train`, given only the training labels."""
 
 import warnings
 from collections import Counter

@@ -47,6 +47,24 @@ def fields(pixels: np.ndarray, y: np.ndarray, width: int) -> np.ndarray | None:
     return connected_components(graph, directed=False)[1]
 
 
+def gap_blocks(pixels: np.ndarray, height: int, width: int) -> tuple[np.ndarray, int] | None:
+    """For labels sprinkled over a scene, blocks as wide as the gaps that its map must fill, and their side.
+
+    A label held out with its block then lies about as far from the others as a mapped pixel does.
+    None if the labels touch one another, or leave gaps wider than `spatial_blocks`.
+    """
+    from scipy.spatial import KDTree
+
+    if sum(_neighbours(pixels, width, *step).shape[1] for step in ((0, 1), (1, 0))) >= len(pixels):
+        return None
+    rows, columns = np.divmod(pixels, width)
+    mapped = np.random.default_rng(0).integers((height, width), size=(2000, 2))
+    side = max(int(2 * np.median(KDTree(np.column_stack([rows, columns])).query(mapped)[0])), 1)
+    if side >= spatial_blocks(pixels, width)[1]:
+        return None
+    return rows // side * width + columns // side, side
+
+
 def cut_lone_units(
     pixels: np.ndarray, y: np.ndarray, units: np.ndarray, width: int
 ) -> tuple[np.ndarray, list[int]]:

@@ -17,7 +17,7 @@ _LEAST_EXPONENT = -30  # smaller weights give denormal products, which are slow
 
 
 def guide_steps(guide: np.ndarray) -> np.ndarray:
-    """The mean absolute change (2, rows, columns) of `guide` (rows, columns, channels) from above and from the left.
+    """Each pixel's change from that above and that to the left, as a mean over the last axis of `guide`.
 
     It is infinite beside NaN, so that nothing passes into or through nodata.
     """
@@ -28,7 +28,7 @@ def guide_steps(guide: np.ndarray) -> np.ndarray:
 
 
 def smooth(image: np.ndarray, steps: np.ndarray, reach: float, contrast: float) -> np.ndarray:
-    """Smooth a finite image (rows, columns, channels) over about `reach` pixels, but not across `contrast`."""
+    """Smooth an image (rows, columns, channels) over about `reach` pixels, but not across `contrast`."""
     result = np.array(image, np.float32, order="C")
     exponents = -(2**0.5) / _FIRST_SIGMA * (1 / reach + steps / contrast)
     for _ in range(_ROUNDS):

@@ -100,8 +100,14 @@ class Model:
 
     @classmethod
     def from_estimator(cls, estimator: Any) -> Self:
-        """The model of a fitted classifier."""
-        fitted = getattr(estimator, "best_estimator_", estimator)
+        """The model of a fitted classifier of marginsift, or of scikit-learn's `SVC` or `NuSVC`.
+
+        It may lie in a fitted search, or in a `Pipeline` after `StandardScaler` or `MinMaxScaler`.
+        """
+        from marginsift.model.scikit_learn import Steps, is_fitted_svc, svm_of
+
+        steps = Steps.of(estimator)
+        fitted = steps.classifier
         machine = getattr(fitted, "machine_", getattr(fitted, "tree_", None))
         training: dict[str, Any]
         if isinstance(machine, DecisionTree):
@@ -111,6 +117,9 @@ class Model:
         elif isinstance(machine, Machine):
             count = machine.vectors.shape[1]
             training = {"C": min(float(fitted.C), sys.float_info.max), "gamma": float(machine.kernel.gamma)}
+        elif is_fitted_svc(fitted):
+            machine, training = svm_of(fitted)
+            count = machine.vectors.shape[1]
         elif hasattr(fitted, "machine_"):
             raise InputError(
                 "A model file cannot hold an SVC with a precomputed or callable kernel, or one fitted on "
@@ -118,13 +127,12 @@ class Model:
             )
         else:
             raise InputError(
-                f"This {type(estimator).__name__} cannot be saved. "
-                "Give a fitted SVC, TunedSVC or C45Classifier of marginsift."
+                f"This {type(fitted).__name__} cannot be saved. "
+                "Give a fitted classifier of marginsift, or a fitted SVC or NuSVC of scikit-learn."
             )
-        names = [str(name) for name in getattr(estimator, "feature_names_in_", [""] * count)]
         return cls(
-            Inputs(names, list(range(count))),
-            Scaling.identity(count),
+            Inputs(steps.names or [""] * count, list(range(count))),
+            steps.scaling(count),
             machine,
             Legend.of(np.asarray(estimator.classes_)),
             training,
@@ -166,7 +174,8 @@ class Model:
                 kind_of(self.machine) or "", "tree"
             )
             raise InputError(
-                f"This model is a {kind}, which has no margin between pairs of classes. Train one with --classifier svm."
+                f"This model is a {kind}, which has no margin between pairs of classes. "
+                "Train one with --classifier svm."
             )
         return self.machine
 

@@ -39,6 +39,8 @@ class Samples:
         The recipe, if it looks at a pixel's surroundings. `features` is then its kind.
     bags : ndarray of shape (n_samples,), optional
         The bag of each sample, if the labels are those of bags.
+    tuning_units : ndarray of shape (n_samples,), optional
+        What tuning keeps whole, if not the `units`.
     """
 
     X: np.ndarray
@@ -54,6 +56,12 @@ class Samples:
     pixels: np.ndarray | None = None
     layers: Layers | None = None
     bags: np.ndarray | None = None
+    tuning_units: np.ndarray | None = None
+
+    @property
+    def groups(self) -> np.ndarray:
+        """The groups of tuning's folds."""
+        return self.units if self.tuning_units is None else self.tuning_units
 
 
 def present_classes(source: object, classes: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from marginsift.assessment.units import gap_blocks
 from marginsift.classifiers.folds import stratified_sample
 from marginsift.classifiers.tuned import TunedSVC
 from marginsift.errors import InputError, Notify
@@ -54,7 +55,12 @@ def choose_features(
     if options.features == "objects":
         layers: Layers | None = Objects.fit(survey)
     else:
-        layers = _best_smoothing(samples, part, nearby, survey, read, options, progress, notify)
+        folds = samples.unit_name
+        if folds.startswith("blocks") and (gaps := gap_blocks(pixels, scene.grid.height, scene.grid.width)):
+            samples = replace(samples, tuning_units=gaps[0])
+            folds = f"blocks of {gaps[1]} x {gaps[1]} pixels, as wide as the gaps between the labels"
+        layers, verdict = _best_smoothing(samples, part, nearby, survey, read, options, progress)
+        notify(f"Smoothing: {verdict}. The folds were of {folds}.")
     if layers is None:
         return samples
     count = len(pixels) * len(layers.names)
@@ -112,9 +118,8 @@ def _best_smoothing(
     read: Callable[[np.ndarray, Layers], np.ndarray],
     options: TrainOptions,
     progress: ProgressCallback | None,
-    notify: Notify,
-) -> Spatial | None:
-    """The filter that scores best on folds of whole units, or None if the bands themselves do."""
+) -> tuple[Spatial | None, str]:
+    """The filter that scores best in cross-validation, or None if the bands themselves do, and why."""
     assert samples.pixels is not None
     rows = np.flatnonzero(part)
     rows = rows[stratified_sample(samples.y[rows], _TRIAL_ROWS, np.random.RandomState(options.seed))]
@@ -125,13 +130,12 @@ def _best_smoothing(
         search = TunedSVC(
             C=_TRIAL_CS, gamma=gammas, cv=5, refit=False, n_jobs=options.jobs, random_state=options.seed
         )
-        return search.fit(X, samples.y[rows], groups=samples.units[rows]).best_score_
+        return search.fit(X, samples.y[rows], groups=samples.groups[rows]).best_score_
 
     recipes: dict[str, Spatial | None] = {"none": None}
     scores = {"none": score(samples.X[rows])}
     if np.isnan(scores["none"]):
-        notify(f"Nothing was smoothed, since there are too few {samples.unit_name} to test a filter on.")
-        return None
+        return None, "none, since too few labels lie apart to test a filter on"
     for strength, (_, components) in STRENGTHS.items():
         if progress:
             progress(Progress("Trying filters", len(scores) / (len(STRENGTHS) + 1)))
@@ -141,5 +145,4 @@ def _best_smoothing(
         scores[strength] = score(X @ recipe.projection)
     best = max(scores, key=scores.__getitem__)
     tried = ", ".join(f"{strength} {value:.1%}" for strength, value in scores.items())
-    notify(f"Smoothing: {best}, by cross-validation on whole {samples.unit_name} ({tried}).")
-    return recipes[best]
+    return recipes[best], f"{best}, by cross-validation ({tried})"

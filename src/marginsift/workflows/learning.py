@@ -163,7 +163,7 @@ class Learner:
         if self.options.classifier == "mi-svm":
             from marginsift.workflows.bagging import tune_bags
 
-            rows = self._scaled(part)[1], self.samples.y[part], self.samples.units[part], self._bags(part)
+            rows = self._scaled(part)[1], self.samples.y[part], self.samples.groups[part], self._bags(part)
             return tune_bags(*rows, **given, **self.shared, progress=self.stage("Tuning"))
         if None not in given.values() and self.options.tuner == "grid":
             return {name: float(value) for name, value in given.items()}
@@ -172,7 +172,7 @@ class Learner:
 
         kind = BayesianSVC if self.options.tuner == "bayes" else TunedSVC
         search = kind(**given, refit=False, progress=self.stage("Tuning"), **self.shared)
-        search.fit(self._scaled(part)[1], self.samples.y[part], groups=self.samples.units[part])
+        search.fit(self._scaled(part)[1], self.samples.y[part], groups=self.samples.groups[part])
         return search.best_params_
 
     def fit(self, part: np.ndarray, parameters: dict[str, Any], is_final: bool) -> Fit:
@@ -215,7 +215,7 @@ class Learner:
         if self.options.classifier == "network":
             from marginsift.bands import NetworkClassifier
 
-            return NetworkClassifier(**shared).fit(X, y, groups=self.samples.units[part])
+            return NetworkClassifier(**shared).fit(X, y, groups=self.samples.groups[part])
         del shared["random_state"]
         return C45Classifier(**shared).fit(X, y)
 
