@@ -11,14 +11,16 @@ from typing import Annotated
 from cyclopts import App, CycloptsError, Parameter
 
 import marginsift
+from marginsift.building_options import SiteOptions
 from marginsift.cli.assess import assess, sample
+from marginsift.cli.buildings import buildings
 from marginsift.cli.compare import compare
 from marginsift.cli.curve import curve
 from marginsift.cli.models import export, info
 from marginsift.cli.parameters import FLAT, Data, Json, Output
 from marginsift.cli.running import run, say
 from marginsift.errors import MarginsiftError
-from marginsift.options import ClassifyOptions, PredictOptions, SelectOptions, TrainOptions
+from marginsift.options import ClassifyOptions, SelectOptions, TrainOptions
 
 app = App(
     name="marginsift",
@@ -82,11 +84,11 @@ def train(
 @app.command(sort_key=3)
 def predict(
     model: Path,
-    data: Data,
+    data: list[Path] | None = None,
     /,
     *,
     output: Output,
-    options: Annotated[PredictOptions | None, FLAT] = None,
+    options: Annotated[SiteOptions | None, FLAT] = None,
     json: Json = False,
 ) -> None:
     """Map a scene with a model, or add the column "prediction" to a table.
@@ -95,10 +97,12 @@ def predict(
     ----------
     model
         A model file of marginsift or LIBSVM.
+    data
+        A table, or the raster files of a scene. A model of buildings takes --dsm and --ortho instead.
     output
         A GeoTIFF for a scene; CSV or Parquet for a table.
     """
-    run("predict", model, data, output, as_json=json, **(options or PredictOptions()).keywords())
+    run("predict", model, data, output, as_json=json, **(options or SiteOptions()).keywords())
 
 
 @app.command(sort_key=5)
@@ -124,6 +128,7 @@ app.command(assess, sort_key=4)
 app.command(sample, sort_key=8)
 app.command(compare, sort_key=6)
 app.command(curve, sort_key=7)
+app.command(buildings, sort_key=10)
 app.command(info, sort_key=11)
 app.command(export, sort_key=12)
 

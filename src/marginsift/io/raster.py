@@ -11,7 +11,7 @@ import numpy as np
 import rasterio
 from affine import Affine
 from rasterio._err import CPLE_BaseError
-from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.warp import reproject
 from rasterio.windows import Window
@@ -140,7 +140,7 @@ class Raster:
             remedy = "Without coordinates in both, they must be the same size."
             if (self.grid.width, self.grid.height) == (grid.height, grid.width):
                 remedy = "Its rows and columns seem to be swapped. Transpose it."
-            elif self.grid.height == grid.width and self.grid.width != grid.width and not grid.is_placed:
+            if self.grid.height == grid.width and not grid.is_placed:
                 remedy += f" If the image is an array with its bands first, add :{BANDS_FIRST} to its name."
             raise InputError(
                 f"{self.path} has {self.grid.height} x {self.grid.width} pixels and the image "
@@ -150,9 +150,14 @@ class Raster:
             raise no_overlap(self.path, self.grid.bounds(), self.grid.crs, grid)
 
     def read(
-        self, grid: Grid, window: Window, bands: Sequence[int], nodata: float | None = None
+        self,
+        grid: Grid,
+        window: Window,
+        bands: Sequence[int],
+        nodata: float | None = None,
+        resampling: Resampling = Resampling.nearest,
     ) -> np.ndarray:
-        """The values (bands, rows, columns) in a window of `grid`, from the nearest pixel on another grid."""
+        """The values (bands, rows, columns) in a window of `grid`, by `resampling` on another grid."""
         if self._lies_on(grid):
             return self._values(window, bands, nodata)
         target = grid.part(window)
@@ -166,8 +171,9 @@ class Raster:
         a, b, c, d, e, f = self.grid.part(cover).transform[:6]
         across, down = cover.width / columns, cover.height / rows
         known = self.grid.crs and grid.crs
+        source = self._values(cover, bands, nodata, (rows, columns))
         reproject(
-            self._values(cover, bands, nodata, (rows, columns)),
+            source,
             values,
             src_transform=Affine(a * across, b * down, c, d * across, e * down, f),
             dst_transform=target.transform,
@@ -175,6 +181,10 @@ class Raster:
             src_crs=self.grid.crs if known else "EPSG:3857",
             dst_crs=grid.crs if known else "EPSG:3857",
             init_dest_nodata=False,
+            resampling=resampling,
+            src_nodata=np.nan if resampling != Resampling.nearest and np.isnan(source).any() else None,
+            XSCALE=1,  # or GDAL would size its kernel by the window, which leaves seams
+            YSCALE=1,
         )
         return values
 

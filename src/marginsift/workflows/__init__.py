@@ -5,6 +5,7 @@ mapping a scene needs none of them.
 """
 
 from marginsift.workflows.assessing import Assessment, assess
+from marginsift.workflows.buildings import BuildingResult, buildings
 from marginsift.workflows.comparing import Comparison, compare
 from marginsift.workflows.describing import Info, info
 from marginsift.workflows.exporting import Export, export
@@ -17,6 +18,7 @@ from marginsift.workflows.sizing import Curve, curve
 
 __all__ = [
     "Assessment",
+    "BuildingResult",
     "Comparison",
     "Curve",
     "Export",
@@ -24,6 +26,7 @@ __all__ = [
     "Result",
     "Sample",
     "assess",
+    "buildings",
     "classify",
     "compare",
     "curve",

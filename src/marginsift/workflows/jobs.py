@@ -6,17 +6,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from marginsift.building_options import SiteOptions
 from marginsift.errors import InputError, Notices, Notify, OutputError
 from marginsift.io.files import PathLike, input_paths, is_table, staging
 from marginsift.io.maps import map_paths
-from marginsift.model import Model, load, save
+from marginsift.model import Model, save
 from marginsift.model.selection_record import record_path
-from marginsift.options import ClassifyOptions, CommonOptions, PredictOptions, TrainOptions
+from marginsift.options import ClassifyOptions, CommonOptions, TrainOptions
 from marginsift.parallel import ProgressCallback, thread_count
 from marginsift.report.command import command_line
 from marginsift.scenes.mapping import map_scene
 from marginsift.scenes.matching import match_scene
 from marginsift.scenes.photos import are_photos, pictures_in
+from marginsift.workflows.buildings import predict_buildings
+from marginsift.workflows.importing import open_model, widened
 from marginsift.workflows.reading import open_samples, scene_of
 from marginsift.workflows.result import Result
 from marginsift.workflows.selecting import learn_from_selection
@@ -73,7 +76,7 @@ def train(
 
 def predict(
     model: Model | PathLike,
-    data: Data,
+    data: Data | None,
     output: PathLike,
     *,
     progress: ProgressCallback | None = None,
@@ -84,22 +87,22 @@ def predict(
 
     Parameters
     ----------
-    model : Model, or the path of a model file
+    model : Model, fitted estimator, or the path of a model file
     data, progress, notify
-        As for `train`.
+        As for `train`. For a model of buildings, `data` is None.
     output : path
         A GeoTIFF for a scene; CSV or Parquet for a table.
     **options
-        Those of `marginsift.options.PredictOptions`.
+        Those of `marginsift.building_options.SiteOptions`, which adds a site's inputs to `PredictOptions`.
     """
-    settings, paths, output, notices = (
-        PredictOptions(**options),
-        input_paths(data),
-        Path(output),
-        Notices(notify),
-    )
-    inputs = [*paths, settings.mask, None if isinstance(model, Model) else model]
-    model = model if isinstance(model, Model) else load(model)
+    settings, output, notices = SiteOptions(**options), Path(output), Notices(notify)
+    paths = input_paths(data) if data else []
+    model, files = open_model(model, settings.range_file, notices)
+    if model.features == "buildings":
+        return predict_buildings(model, files, paths, output, settings, progress, notices)
+    settings.refuse_site()
+    paths = input_paths(paths)
+    inputs = [*paths, settings.mask, *files]
     if is_table(paths[0]):
         from marginsift.io.tables import check_table_name
         from marginsift.workflows.tables import predict_table
@@ -116,6 +119,7 @@ def predict(
         _staging_map(outputs, inputs, settings) as scratch,
         scene_of(paths, settings, notices) as scene,
     ):
+        model = widened(model, len(scene.names), notices) if settings.force else model
         bands = match_scene(model, scene, settings.force, notices)
         drafts = [scratch / path.name for path in outputs]
         counts, _ = map_scene(model, scene, bands, drafts, thread_count(settings.jobs), progress, notices)

@@ -1,0 +1,141 @@
+"""The bare terrain under a surface model, by the progressive morphological filter.
+
+K. Zhang et al. (2003), "A progressive morphological filter for removing nonground measurements from
+airborne LIDAR data". Openings with ever larger squares remove what stands on the ground, while the height
+that a cell may lose grows with the terrain's slope.
+"""
+
+import math
+
+import numpy as np
+
+from marginsift.compilation import compiled
+from marginsift.errors import InputError
+
+NOISE = 0.3
+"""The metres that a ground cell may lose to the first opening."""
+_LOWEST_BUILDING = 2.5
+_ONE_SIDED = 1e-6  # the weight of a direction that meets ground, if the opposite one does not
+
+
+def schedule(cell: float, max_window: float = 40.0, slope: float = 0.3) -> list[tuple[int, float]]:
+    """The side of each window in cells, and the metres that a ground cell may lose to it."""
+    steps = [(3, NOISE)]
+    while (side := steps[-1][0]) * cell < max_window:
+        steps.append((2 * side - 1, min(_LOWEST_BUILDING, slope * (side - 1) * cell + NOISE)))
+    return steps
+
+
+def terrain_reach(cell: float, max_window: float) -> int:
+    """The cells beyond which nothing changes `terrain`: a window each to open, regrow and interpolate."""
+    return 3 * schedule(cell, max_window)[-1][0]
+
+
+def terrain(surface: np.ndarray, cell: float, max_window: float = 40.0, slope: float = 0.3) -> np.ndarray:
+    """The height of the ground under a surface model.
+
+    The openings also shave hilltops and uphill borders, so a cell that is joined to the ground by a
+    smooth path is given back. Other cells are interpolated linearly along rows, columns and diagonals.
+
+    Parameters
+    ----------
+    surface : ndarray of shape (rows, columns)
+        Heights in metres, with NaN for gaps.
+    cell : float
+        The side of a cell in metres.
+    max_window : float, default 40
+        Metres. It must exceed the short side of the largest building.
+    slope : float, default 0.3
+        The terrain's rise over run.
+
+    Returns
+    -------
+    ndarray of shape (rows, columns)
+        Never above `surface`. NaN only in gaps that are far from any ground.
+
+    References
+    ----------
+    K. Zhang et al. (2003), IEEE Transactions on Geoscience and Remote Sensing 41(4).
+
+    Examples
+    --------
+    >>> surface = np.full((50, 50), 100.0)
+    >>> surface[20:30, 20:30] += 6
+    >>> float(terrain(surface, 1.0).max().round(6))
+    100.0
+    """
+    from scipy import ndimage
+
+    if np.ndim(surface) != 2 or not (cell > 0 and 0 < max_window < math.inf and slope >= 0):
+        raise InputError("Give heights of shape (rows, columns), and a positive cell, window and slope.")
+    surface = np.ascontiguousarray(surface, np.float64)
+    is_ground, high = ~np.isnan(surface), np.where(np.isnan(surface), np.inf, surface)
+    for side, allowance in schedule(cell, max_window, slope):
+        # An opening with a square absorbs those with smaller ones, so each starts from the surface.
+        eroded = np.where(np.isnan(surface), -np.inf, ndimage.minimum_filter(high, side, mode="nearest"))
+        opened = ndimage.maximum_filter(eroded, side, mode="nearest")
+        is_ground &= surface - opened <= allowance
+
+    padded = np.pad(surface, 1, "reflect", reflect_type="odd")
+    bends = (padded[:-2, 1:-1] + padded[2:, 1:-1], padded[1:-1, :-2] + padded[1:-1, 2:])
+    is_smooth = np.abs(np.array(bends) - 2 * surface).max(axis=0) <= NOISE
+    is_ground |= ndimage.binary_dilation(is_ground & is_smooth, iterations=side, mask=is_smooth)
+
+    ground = np.where(np.isnan(surface), np.nan, opened)
+    _interpolate(surface, is_ground, side, ground)
+    return np.where(ground > surface, surface, ground)
+
+
+@compiled
+def _interpolate(z: np.ndarray, is_ground: np.ndarray, reach: int, out: np.ndarray) -> None:
+    """Cells that see no ground within `reach` keep their value in `out`. Shorter lines count for more."""
+    height, width = z.shape
+    found, away = np.empty(2), np.empty(2)
+    for row in range(height):
+        for column in range(width):
+            if is_ground[row, column]:
+                out[row, column] = z[row, column]
+                continue
+            total = weights = 0.0
+            for down, across in ((0, 1), (1, 0), (1, 1), (1, -1)):
+                for end in range(2):
+                    away[end] = 0
+                    for step in range(1, reach + 1):
+                        r, c = row + (2 * end - 1) * step * down, column + (2 * end - 1) * step * across
+                        if not (0 <= r < height and 0 <= c < width):
+                            break
+                        if is_ground[r, c]:
+                            found[end], away[end] = z[r, c], step * math.hypot(down, across)
+                            break
+                for end in range(2):
+                    if away[end]:
+                        span = away[0] + away[1]
+                        weight = (1 / span if away[1 - end] else _ONE_SIDED / span) / away[end]
+                        total += weight * found[end]
+                        weights += weight
+            if weights:
+                out[row, column] = total / weights
+
+
+def lowest_level(surface: np.ndarray, factor: int) -> np.ndarray:
+    """Squares of `factor` cells as one: the mean of the heights within `NOISE` of the lowest."""
+    rows, columns = -(-np.array(surface.shape) // factor)
+    out = np.empty((rows, columns))
+    _lowest_level(np.ascontiguousarray(surface, np.float64), factor, out)
+    return out
+
+
+@compiled
+def _lowest_level(z: np.ndarray, factor: int, out: np.ndarray) -> None:
+    for row in range(out.shape[0]):
+        for column in range(out.shape[1]):
+            square = z[row * factor : (row + 1) * factor, column * factor : (column + 1) * factor]
+            lowest, total, count = math.inf, 0.0, 0.0
+            for value in square.flat:
+                if value < lowest:
+                    lowest = value
+            for value in square.flat:
+                if value <= lowest + NOISE:
+                    total += value
+                    count += 1
+            out[row, column] = total / count

@@ -1,0 +1,79 @@
+"""Features as rasters to look at, or to use elsewhere."""
+
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from rasterio.windows import Window
+
+from marginsift.building_options import SiteOptions
+from marginsift.errors import Notices, Notify
+from marginsift.features.buildings import Buildings
+from marginsift.features.relief import RELIEF_NAMES, relief
+from marginsift.io.files import PathLike, staging
+from marginsift.io.grid import blocks
+from marginsift.io.maps import create_raster
+from marginsift.io.plain import create_plain
+from marginsift.io.raster import Raster
+from marginsift.io.site import Heights, Site, cell_sides
+from marginsift.parallel import Progress, ProgressCallback
+from marginsift.scenes.sites import GDAL_CACHE_BYTES, widened
+from marginsift.scenes.tiles import read_features
+
+_STRIP_PIXELS = 2**19
+
+
+def write_features(site: Site, layers: Buildings, path: Path, progress: ProgressCallback | None) -> None:
+    """Write what the classifier sees, before scaling, and the terrain, as named bands."""
+    names, windows = [*layers.names, "terrain"], list(blocks(site.grid.whole, layers.tile))
+    with create_raster(path, site.grid, len(names), "float32", np.nan) as dataset:
+        dataset.descriptions = names
+        for done, window in enumerate(windows, 1):
+            values, features = read_features(site, window, site.bands, layers)
+            dataset.write(np.vstack([features, [values[-1] - values[0]]], dtype=np.float32), window=window)
+            if progress:
+                progress(Progress("Saving features", done / len(windows)))
+
+
+def write_relief(
+    dsm: PathLike,
+    output: PathLike,
+    *,
+    ruggedness: str = "riley",
+    height_unit: str | None = None,
+    overwrite: bool = False,
+    notify: Notify | None = None,
+) -> None:
+    """Write the gradient, the Laplacian and the ruggedness of a surface model, as `relief` gives them.
+
+    Parameters
+    ----------
+    dsm : path
+        A raster of heights, of any size. In degrees, the cells' size in metres is that at its centre.
+    output : path
+        A GeoTIFF of three float32 bands on the same grid, in metres. Pixels next to nodata are NaN.
+    ruggedness : {'riley', 'wilson'}
+    height_unit : {'m', 'ft', 'us-ft', 'cm', 'mm'}, optional
+        By default, what the file declares.
+    overwrite : bool, default False
+    notify : callable, optional
+        Called with each notice.
+
+    Examples
+    --------
+    >>> write_relief("dsm.tif", "relief.tif")  # doctest: +SKIP
+    """
+    options, output = SiteOptions(dsm=Path(dsm), height_unit=height_unit), Path(output)  # type: ignore[arg-type]
+    options.check_site()
+    with (
+        staging([output], [dsm], overwrite=overwrite) as scratch,
+        rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES),
+        Raster(dsm) as raster,
+        create_plain(scratch / output.name, raster.grid, 3, tiled=False) as dataset,
+    ):
+        heights, grid = Heights.of(raster, options, Notices(notify)), raster.grid
+        dataset.descriptions, cell, rows = RELIEF_NAMES, cell_sides(grid), 1 + _STRIP_PIXELS // grid.width
+        for top in range(0, grid.height, rows):
+            window = Window(0, top, grid.width, min(rows, grid.height - top))
+            wide, core = widened(window, 1, grid)
+            dataset.write(relief(heights.read(grid, wide), cell, ruggedness)[:, *core], window=window)

@@ -1,0 +1,72 @@
+"""Signs, in a site's own values, that its inputs were given wrongly."""
+
+import numpy as np
+from rasterio.windows import Window
+
+from marginsift.building_options import SiteOptions
+from marginsift.errors import InputError, Notify
+from marginsift.features.buildings import normalised_difference
+from marginsift.features.relief import roughness
+from marginsift.io.site import Site
+
+_SIDE, _PATCHES = 256, 4
+_RAISED, _SUNKEN, _FLOATING = 2.0, -1.5, 5.0  # metres above the ground
+_SMOOTH, _ROUGH = 0.1, 0.4  # metres from a plane
+_SUSPECT_HEIGHT = 12.0
+_SWAPPED_INDEX = 0.15
+_FEWEST = 300
+
+
+def check_site(site: Site, cell: float, options: SiteOptions, notify: Notify) -> None:
+    """Look at an even sample of patches for inputs that do not fit together, feet and swapped bands."""
+    *values, rough = np.hstack([_patch(site, window, cell) for window in _windows(site)])
+    height, problem = values[0], None
+    if not len(height):
+        return
+    lowest, middle = np.percentile(height, (1, 50))
+    if options.dtm and (middle < _SUNKEN or lowest > _FLOATING):
+        problem = (
+            f"{site.name} lies {abs(middle):.1f} m {'above' if middle > 0 else 'below'} {options.dtm} at the "
+            "median, and does not rest on it. Check their units and datums, and that they are not swapped"
+        )
+    is_roof, is_tree = (height > _RAISED) & (rough < _SMOOTH), (height > _RAISED) & (rough > _ROUGH)
+    if site.colours and site.colours.leaf_band == "nir" and min(is_roof.sum(), is_tree.sum()) >= _FEWEST:
+        index = normalised_difference(*values[1:3])
+        roofs, trees = np.median(index[is_roof]), np.median(index[is_tree])
+        if trees < min(roofs, 0) - _SWAPPED_INDEX:
+            problem = (
+                f"{options.ortho}: what is tall and rough has an NDVI of {trees:.2f}, below that of what is "
+                f"smooth ({roofs:.2f}), so red and near-infrared seem to be swapped. Check --red and --nir"
+            )
+    if problem and not options.force:
+        raise InputError(f"{problem}, or add --force to go on.")
+    if problem:
+        notify(f"{problem}.")
+
+    raised = height[height > _RAISED]
+    if not len(raised):
+        notify(f"Nothing seen in {site.name} stands {_RAISED:g} m above the ground. Is it a surface model?")
+    elif site.unit_is_assumed and (typical := np.median(raised)) > _SUSPECT_HEIGHT:
+        notify(
+            f"Warning: {site.name} declares no unit of height, and was taken as metres. Its buildings and "
+            f"trees are then about {typical:.0f} m tall. If that is feet, add --height-unit ft."
+        )
+
+
+def _windows(site: Site) -> list[Window]:
+    """All of a small site, or patches from corner to corner of a large one."""
+    spans = []
+    for size in (site.grid.height, site.grid.width):
+        count = min(-(-size // _SIDE), _PATCHES)
+        side = min(_SIDE, size // count)
+        spans.append(
+            [(start, start + side) for start in np.linspace(0, size - side, count, dtype=int).tolist()]
+        )
+    return [Window.from_slices(rows, columns) for rows in spans[0] for columns in spans[1]]
+
+
+def _patch(site: Site, window: Window, cell: float) -> np.ndarray:
+    """The bands and the roughness (bands + 1, pixels) of the pixels with data."""
+    values = site.read(window, site.bands)
+    values = np.vstack([values, [roughness(values[-1], max(1, round(0.6 / cell)))]])
+    return values[:, ~np.isnan(values).any(axis=0)]

@@ -1,0 +1,245 @@
+"""Buildings from heights and an image: the common path, with footprints at its end."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from marginsift.assessment import ErrorMatrix
+from marginsift.building_options import BuildingOptions, SiteOptions
+from marginsift.errors import InputError, Notices, Notify
+from marginsift.features.buildings import Buildings
+from marginsift.features.cleanup import Cleanup
+from marginsift.io.files import PathLike, staging
+from marginsift.io.maps import map_paths
+from marginsift.io.site import Site
+from marginsift.model import Model, save
+from marginsift.model.legend import Legend
+from marginsift.model.samples import Samples
+from marginsift.parallel import ProgressCallback, thread_count
+from marginsift.report.command import command_line
+from marginsift.scenes.feature_rasters import write_features
+from marginsift.scenes.mapping import map_scene
+from marginsift.scenes.preview import Preview
+from marginsift.scenes.site_checks import check_site
+from marginsift.scenes.site_sampling import sample_site
+from marginsift.scenes.sites import open_site, widened
+from marginsift.workflows.result import Result
+
+_COLOURS = [(225, 225, 220), (209, 73, 91)]
+_MOST_SCORED_TILES = 12
+_POOR_IOU = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class BuildingResult(Result):
+    """A `Result` with `n_footprints`, the number of polygons written."""
+
+    n_footprints: int = 0
+
+    def summary(self) -> dict[str, Any]:
+        return super().summary() | {"n_footprints": self.n_footprints}
+
+
+def buildings(
+    output: PathLike,
+    *,
+    progress: ProgressCallback | None = None,
+    notify: Notify | None = None,
+    **options: Any,
+) -> BuildingResult:
+    """Learn what buildings look like from footprints or a mask, and map those of the whole site.
+
+    Parameters
+    ----------
+    output : path
+        The map, in which 1 is a building. The footprints, the model and the report have the same name,
+        ending in `.gpkg`, `.msift` and `.html`.
+    progress, notify
+        As for `train`.
+    **options
+        Those of `marginsift.building_options.BuildingOptions`, such as `dsm`, `ortho` and `labels`.
+
+    Returns
+    -------
+    BuildingResult
+        `model.training["buildings"]` holds precision, recall, F1 and IoU on held-out blocks, "before" and
+        "after" the clean-up.
+
+    Examples
+    --------
+    >>> buildings("map.tif", dsm="dsm.tif", ortho="cir.tif", red=2, nir=1, labels="a.gpkg")  # doctest: +SKIP
+    """
+    settings, notices = BuildingOptions(**options), Notices(notify)
+    maps, extras = _outputs(Path(output), settings)
+    saved, report = maps[0].with_suffix(".msift"), maps[0].with_suffix(".html")
+    outputs = [*maps, *extras, saved, report]
+    inputs = [*settings.site_paths, settings.labels, settings.mask, settings.area]
+    with (
+        staging(outputs, inputs, overwrite=settings.overwrite, outdated=_optional(maps[0])) as scratch,
+        open_site(settings, scratch, notices, progress) as (site, layers),
+    ):
+        check_site(site, layers.cell, settings, notices)
+        if layers.recipe == "paper":
+            notices(f"The features are the paper's: {', '.join(layers.names)}.")
+        samples = sample_site(site, layers, settings, progress, notices)
+        model = _learn(site, layers, samples, settings, progress, notices)
+        save(model, scratch / saved.name)
+        counts, preview, found = _map(
+            model, site, layers, scratch / maps[0].name, settings, progress, notices
+        )
+        from marginsift.report.classification import write_classification
+
+        write_classification(
+            scratch / report.name,
+            model,
+            counts,
+            preview,
+            title=f"{maps[0].name}: {found:,} buildings, from {settings.site_paths[0].name}",
+            notices=notices,
+            command=command_line("buildings", [], settings, output=output, lidar=settings.clouds),
+        )
+    return BuildingResult(model, outputs, notices, trained=True, counts=counts, n_footprints=found)
+
+
+def predict_buildings(
+    model: Model,
+    files: Sequence[PathLike],
+    data: Any,
+    output: Path,
+    options: SiteOptions,
+    progress: ProgressCallback | None,
+    notices: Notices,
+) -> BuildingResult:
+    """The job of `predict` for a model of buildings, which was read from `files`."""
+    if data:
+        raise InputError(
+            "This model maps buildings, and takes its inputs by name. Give them with --dsm, --ortho, --dtm "
+            "and --lidar, not as DATA."
+        )
+    layers = model.layers
+    assert isinstance(layers, Buildings)
+    if options.nodata is None:
+        options = replace(options, nodata=model.inputs.nodata)
+    maps, extras = _outputs(output, options)
+    outputs, inputs = maps + extras, [*options.site_paths, options.mask, *files]
+    with (
+        staging(outputs, inputs, overwrite=options.overwrite, outdated=_optional(output)) as scratch,
+        open_site(options, scratch, notices, progress, layers) as (site, _),
+    ):
+        check_site(site, layers.cell, options, notices)
+        counts, _, found = _map(model, site, layers, scratch / output.name, options, progress, notices)
+    return BuildingResult(model, outputs, notices, trained=False, counts=counts, n_footprints=found)
+
+
+def _optional(path: Path) -> list[Path]:
+    """The probabilities and the features that may belong to a map."""
+    return [map_paths(path, True)[1], path.with_name(f"{path.stem}_features.tif")]
+
+
+def _outputs(path: Path, options: SiteOptions) -> tuple[list[Path], list[Path]]:
+    """What `map_scene` writes, and then the footprints and any features."""
+    features = _optional(path)[1:] if options.save_features else []
+    return map_paths(path, options.probability), [path.with_suffix(".gpkg"), *features]
+
+
+def _map(
+    model: Model,
+    site: Site,
+    layers: Buildings,
+    path: Path,
+    options: SiteOptions,
+    progress: ProgressCallback | None,
+    notify: Notify,
+) -> tuple[np.ndarray, Preview, int]:
+    from marginsift.scenes.footprints import write_footprints
+
+    maps, (footprints, *features) = _outputs(path, options)
+    counts, preview = map_scene(model, site, site.bands, maps, thread_count(options.jobs), progress, notify)
+    if not counts.any():
+        raise InputError(
+            f"{site.name}: no pixel has data in all the inputs. Check their extents, and --mask."
+        )
+    found = write_footprints(path, model.legend.values[-1], site.above_ground, footprints)
+    if features:
+        write_features(site, layers, features[0], progress)
+    return counts, preview, found
+
+
+def _learn(
+    site: Site,
+    layers: Buildings,
+    samples: Samples,
+    options: BuildingOptions,
+    progress: ProgressCallback | None,
+    notify: Notify,
+) -> Model:
+    from marginsift.workflows.learning import Learner, _split_by_unit, learn
+
+    def radius(metres: float) -> int:
+        return max(1, round(metres / layers.cell)) if metres else 0
+
+    cleanup = Cleanup(
+        opening=radius(options.opening),
+        closing=radius(options.closing),
+        min_patch=round(options.min_area / layers.cell**2),
+        foreground=1,
+    )
+    split = _split_by_unit(samples, options.seed, notify)
+    model, fit = learn(samples, options, progress, notify, split)
+    model = replace(model, legend=Legend(samples.classes, _COLOURS), cleanup=cleanup or None)
+    if not split.test.any():
+        return model
+    trial = Learner(samples, options, progress).fit(~split.test, fit.parameters, is_final=False)
+    tested = replace(model, machine=trial.model.machine, scaling=trial.scaling)
+    scores = _score(tested, cleanup, site, layers, samples, split.test, options)
+    if (scores["after"]["iou"] or 0) < _POOR_IOU:
+        notify(
+            "The map agrees poorly with the labels on held-out blocks. Check that every building in the "
+            "labelled area has a footprint (see --area), and that the footprints lie on the roofs."
+        )
+    return replace(model, training=model.training | {"buildings": scores})
+
+
+def _score(
+    model: Model,
+    cleanup: Cleanup,
+    site: Site,
+    layers: Buildings,
+    samples: Samples,
+    test: np.ndarray,
+    options: BuildingOptions,
+) -> dict[str, Any]:
+    """Map around the test pixels with a model that never saw them, and score it before and after clean-up."""
+    assert samples.pixels is not None
+    grid, truth = site.grid, samples.y[test]
+    tiles = list(grid.gather(samples.pixels[test], layers.tile))
+    # The clean-up of a pixel depends on no class further away than this.
+    reach = 3 * cleanup.opening + 2 * cleanup.closing + min(cleanup.min_patch, layers.tile)
+    cases = []
+    for index in np.random.default_rng(options.seed).permutation(len(tiles))[:_MOST_SCORED_TILES]:
+        window, members, places = tiles[index]
+        mapped, inner = widened(window, reach, grid)
+        read, core = widened(mapped, layers.margin, grid)
+        features = layers.compute(site.read(read, site.bands), core)
+        valid = ~np.isnan(features).any(axis=0)
+        classes = np.full(valid.shape, -1)
+        classes[valid] = model.classify(features[:, valid].T, False, thread_count(options.jobs))[0]
+        cases.append([truth[members], classes[inner][places], cleanup.apply(classes)[inner][places]])
+    reference, before, after = np.hstack(cases)
+    return {
+        "n_test": len(reference),
+        "before": _measures(reference, before),
+        "after": _measures(reference, after),
+    }
+
+
+def _measures(reference: np.ndarray, predicted: np.ndarray) -> dict[str, float | None]:
+    matrix = ErrorMatrix.of(reference, predicted, 2)
+    measures: Sequence[np.ndarray] = matrix.users_accuracy, matrix.producers_accuracy, matrix.f1, matrix.iou
+    return {
+        name: None if np.isnan(values[1]) else float(values[1])
+        for name, values in zip(("precision", "recall", "f1", "iou"), measures, strict=True)
+    }
