@@ -14,6 +14,9 @@ from marginsift.errors import InputError, listing
 
 Nodata = float | Literal["none"] | None
 
+TABLE_OPTIONS = ("format", "delimiter", "decimal", "encoding", "header", "sheet", "first_index")
+_MARKS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "point": "."}
+
 
 @dataclass(frozen=True, kw_only=True)
 class CommonOptions:
@@ -48,11 +51,86 @@ class CommonOptions:
         """Refuse those of the options `names` that were given, since `reason` leaves them no effect."""
         for option in fields(self):
             if option.name in names and getattr(self, option.name) not in (option.default, []):
-                raise InputError(f"{reason}, so --{option.name} has no use. Leave it out.")
+                raise InputError(f"{reason}, so --{option.name.replace('_', '-')} has no use. Leave it out.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainOptions(CommonOptions):
+class TableOptions(CommonOptions):
+    """Options of reading a table. Each overrides what is otherwise found in the file.
+
+    Parameters
+    ----------
+    format
+        A table's format, if neither its first lines nor its name show it.
+    delimiter
+        What separates a table's cells: comma, semicolon, tab, space, or any one character.
+    decimal
+        A table's decimal mark, point or comma. Once it is given, thousands may be separated.
+    encoding
+        A table's encoding, such as cp1251.
+    header
+        The line of a table's column names, counted from 1, or 'none'.
+    sheet
+        A workbook's sheet, by name or by number from 1. By default, the fullest.
+    first_index
+        The index of a LIBSVM table's first column. By default 1, unless 0 occurs.
+    """
+
+    format: Literal["text", "xlsx", "parquet", "arff", "keel", "libsvm"] | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: int | Literal["none"] | None = None
+    sheet: str | None = None
+    first_index: int | None = None
+
+    def __post_init__(self) -> None:
+        formats = get_args(get_args(TableOptions.__annotations__["format"])[0])
+        mark = self.separator or ""
+        is_mark = len(mark) == 1 and mark.isascii() and not mark.isalnum() and mark not in '"\r\n\0'
+        for name, is_valid, choices in (
+            ("format", self.format in formats, f"one of {listing(formats)}"),
+            ("delimiter", is_mark, "comma, semicolon, tab, space or another ASCII mark"),
+            ("decimal", self.decimal_mark in (".", ","), "point or comma"),
+            ("header", self.header == "none" or str(self.header).isdecimal(), "a line's number or none"),
+            ("first_index", self.first_index in (0, 1), "0 or 1"),
+        ):
+            if (value := getattr(self, name)) is not None and not is_valid:
+                raise InputError(f"--{name.replace('_', '-')} must be {choices}, not {value!r}.")
+        if self.header_line == 0 and self.header != "none":
+            raise InputError("--header counts lines from 1. Give 1 for the first line, or none.")
+
+    @property
+    def separator(self) -> str | None:
+        """`delimiter` as a character."""
+        return self.delimiter and _MARKS.get(self.delimiter, self.delimiter)
+
+    @property
+    def decimal_mark(self) -> str | None:
+        """`decimal` as a character."""
+        return self.decimal and _MARKS.get(self.decimal, self.decimal)
+
+    @property
+    def header_line(self) -> int | None:
+        """`header` as a number, which is 0 for none."""
+        return None if self.header is None else 0 if self.header == "none" else int(self.header)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoTableOptions(TableOptions):
+    """List this first among the bases of a command that reads no table, to hide the options of tables."""
+
+    format: None = dataclasses.field(default=None, init=False)
+    delimiter: None = dataclasses.field(default=None, init=False)
+    decimal: None = dataclasses.field(default=None, init=False)
+    encoding: None = dataclasses.field(default=None, init=False)
+    header: None = dataclasses.field(default=None, init=False)
+    sheet: None = dataclasses.field(default=None, init=False)
+    first_index: None = dataclasses.field(default=None, init=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(TableOptions):
     """Options of training.
 
     Parameters
@@ -127,6 +205,7 @@ class TrainOptions(CommonOptions):
     seed: int = 0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for name, value in (("--c", self.c), ("--gamma", self.gamma)):
             if value is not None and not 0 < value < math.inf:
                 raise InputError(
@@ -239,18 +318,24 @@ class ResultOptions(CommonOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictOptions(ResultOptions):
+class PredictOptions(ResultOptions, TableOptions):
     """Options of prediction.
 
     Parameters
     ----------
     force
         Map a scene, with its bands in the order given, even if their names or values are unlike training's.
+    bags
+        For a multi-instance model, a table's column of bags. Adds a column with each bag's class.
+    range_file
+        For a LIBSVM model, svm-scale's range file, or 'none'. By default, NAME.range beside the model.
     """
 
     force: bool = False
+    bags: str | None = None
+    range_file: Path | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassifyOptions(ResultOptions, TrainOptions):
+class ClassifyOptions(NoTableOptions, ResultOptions, TrainOptions):
     """Options of training and mapping in one step."""

@@ -5,6 +5,7 @@ import io
 import json
 import zipfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,10 @@ from marginsift.features.cleanup import Cleanup
 from marginsift.io.files import PathLike, existing, staging
 from marginsift.model.inputs import Inputs
 from marginsift.model.legend import Legend
+from marginsift.model.libsvm_reading import is_libsvm, read_libsvm
+from marginsift.model.ranked import RankedMachine
 from marginsift.model.recipe import PLAIN_CLASSIFIERS, Classifier, Model, kind_of
+from marginsift.model.record import plain
 from marginsift.model.scaling import Scaling
 
 FORMAT = 1
@@ -28,7 +32,7 @@ _KINDS = {
     "inputs": ["bands"],
     "features": [*RECIPES, *LAYERS],
     "scaling": ["affine"],
-    "classifier": ["svm", "c45", *PLAIN_CLASSIFIERS],
+    "classifier": ["svm", "ranked-svm", "c45", *PLAIN_CLASSIFIERS],
 }
 _TREE_ARRAYS = ("feature", "threshold", "tallies")
 _MANIFEST = "model.json"
@@ -44,7 +48,7 @@ def save(model: Any, path: PathLike, *, overwrite: bool = True) -> None:
 
     Parameters
     ----------
-    model : Model, or a fitted SVC, TunedSVC or C45Classifier
+    model : Model, or a fitted estimator that `Model.from_estimator` takes
     path : path-like
         By custom it ends in `.msift`.
     overwrite : bool, default True
@@ -64,12 +68,16 @@ def save(model: Any, path: PathLike, *, overwrite: bool = True) -> None:
                     npy.write_array(member, np.ascontiguousarray(array, "<f8"), (1, 0), allow_pickle=False)
 
 
-def load(path: PathLike) -> Model:
+def load(path: PathLike, *, range_file: PathLike | None = None) -> Model:
     """Read a model file. No code in it is run, and memory is bounded by the file's size.
 
     Parameters
     ----------
     path : path-like
+        A file of marginsift, or a classifier of LIBSVM's svm-train.
+    range_file : path-like or 'none', optional
+        For a LIBSVM model, the file of `svm-scale -s`. By default it is the model's name with the ending
+        `.range`, if that exists.
 
     Returns
     -------
@@ -80,7 +88,10 @@ def load(path: PathLike) -> Model:
     ModelFileError
         If the file is damaged, is no model file, or needs a newer marginsift.
     """
-    existing(path)
+    if is_libsvm(existing(path)):
+        return read_libsvm(path, range_file)
+    if range_file is not None:
+        raise InputError(f"{path} is no LIBSVM model, so --range-file has no use. Leave it out.")
     try:
         with zipfile.ZipFile(path) as archive:
             manifest = json.loads(_member(archive, _MANIFEST, _MOST_MANIFEST_BYTES))
@@ -92,7 +103,7 @@ def load(path: PathLike) -> Model:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
         raise ModelFileError(
             f"{path} is not a marginsift model, or is damaged ({reason}). "
-            "Give a file that `marginsift train` wrote."
+            "Give a file that `marginsift train`, `marginsift.save` or svm-train wrote. No pickle is read."
         ) from error
 
 
@@ -111,6 +122,7 @@ def _describe(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray | None
             "used": inputs.used,
             "label_column": inputs.label_column,
             "nodata": inputs.nodata,
+            **({"wavelengths": inputs.wavelengths} if inputs.wavelengths else {}),
         },
         "features": {"kind": model.features, **features},
         "scaling": {"kind": "affine"},
@@ -160,6 +172,11 @@ def _describe_classifier(model: Model) -> tuple[dict[str, Any], tuple[str, ...]]
         "n_support": machine.n_support.tolist(),
         "break_ties": bool(machine.break_ties),
         "decision_shape": model.decision_shape,
+        **(
+            {"kind": "ranked-svm", "tie_order": machine.tie_order.tolist()}
+            if isinstance(machine, RankedMachine)
+            else {}
+        ),
     }, ("vectors", "dual_coef", "intercept", "sigmoids")
 
 
@@ -210,11 +227,12 @@ def _build(manifest: dict[str, Any], archive: zipfile.ZipFile, size: int) -> Mod
             optional("inputs/ranges"),
             inputs["label_column"],
             inputs["nodata"],
+            inputs.get("wavelengths"),
         ),
         scaling,
         machine,
         legend,
-        manifest["training"],
+        plain(manifest["training"]),
         classifier.get("decision_shape", "ovr"),
         features,
         step("features", LAYERS[features]) if features in LAYERS else None,
@@ -228,7 +246,10 @@ def _svm(
     kernel = classifier["kernel"]
     if kernel["name"] not in NAMES or not 0 <= kernel["degree"] < 2**16 or not 0 <= kernel["gamma"] < np.inf:
         raise ValueError("its kernel is not valid")
-    return Machine(
+    kind: Callable[..., Machine] = Machine
+    if classifier["kind"] == "ranked-svm":
+        kind = partial(RankedMachine, tie_order=np.array([int(k) for k in classifier["tie_order"]]))
+    return kind(
         kernel=Kernel(kernel["name"], float(kernel["gamma"]), int(kernel["degree"]), float(kernel["coef0"])),
         vectors=array("classifier/vectors"),
         n_support=np.array([int(count) for count in classifier["n_support"]]),

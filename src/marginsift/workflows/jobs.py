@@ -103,7 +103,7 @@ def predict(
     settings.refuse_site()
     paths = input_paths(paths)
     inputs = [*paths, settings.mask, *files]
-    if is_table(paths[0]):
+    if is_table(paths[0], settings.format):
         from marginsift.io.tables import check_table_name
         from marginsift.workflows.tables import predict_table
 
@@ -112,6 +112,7 @@ def predict(
             counts = predict_table(model, paths, scratch / output.name, settings, progress, notices)
         return Result(model, [output], notices, trained=False, counts=counts)
 
+    settings.refuse(f"{paths[0]} is not a table", "bags")
     outputs = map_paths(output, settings.probability)
     if settings.nodata is None:
         settings = replace(settings, nodata=model.inputs.nodata)
