@@ -63,8 +63,10 @@ def write_onnx(svm: Exportable, classes: np.ndarray, names: list[str], path: Pat
     )
     rows = graph("Cast", graph("Gather", "X", svm.used.astype(np.int64), axis=1), to=TensorProto.DOUBLE)
     size = _BATCH_NUMBERS // (len(machine.vectors) + len(classes) ** 2) + 1
-    batches = graph("SplitToSequence", rows, np.int64(size))
+    # An empty sequence cannot be joined, so a row is added here and dropped afterwards.
+    batches = graph("SplitToSequence", graph("Concat", rows, svm.offset[None], axis=0), np.int64(size))
     votes = graph("ConcatFromSequence", graph("SequenceMap", batches, body=body), axis=0)
+    votes = graph("Slice", votes, np.array([0], np.int64), np.array([-1], np.int64))
     labels = labels.astype(object) if labels.dtype.kind == "U" else labels
     graph("Gather", labels, graph("ArgMax", votes, axis=1, keepdims=0), named=["label"])
     graph("Gather", votes, svm.order.argsort(), axis=1, named=["votes"])
