@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from marginsift.errors import InputError
-from marginsift.options import CommonOptions, Nodata
+from marginsift.options import CommonOptions, Nodata, TableOptions
 
 MOST_POINTS, MOST_PROPOSALS = 100_000, 2000
 
@@ -39,7 +39,7 @@ class _LabelOptions(CommonOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AssessOptions(_LabelOptions):
+class AssessOptions(_LabelOptions, TableOptions):
     """Options of the assessment.
 
     Parameters
@@ -69,6 +69,7 @@ class AssessOptions(_LabelOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        TableOptions.__post_init__(self)
         if self.design not in (None, "random", "stratified"):
             raise InputError(f"--design must be random or stratified, not {self.design!r}.")
 

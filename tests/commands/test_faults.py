@@ -33,7 +33,7 @@ def python(code):
         ("train scene.tif --labels scene.tif -o a.msift", "4 bands"),
         ("train scene.tif --labels old.html -o a.msift", "cannot be opened"),
         ("train old.html --labels plots.gpkg -o a.msift", "cannot be opened"),
-        ("train a.csv --labels plots.gpkg -o a.msift", "--labels is for scenes"),
+        ("train a.csv --labels plots.gpkg -o a.msift", "is a table, so --labels has no use"),
         ("train a.csv --c 0 -o a.msift", "--c must be"),
         ("train a.csv --c ten -o a.msift", "ten"),
         ("train a.csv --jobs 0 -o a.msift", "threads"),

@@ -1,121 +1,159 @@
-"""Where the cells, the header and the numbers are in delimited text. Libraries decode and parse."""
+"""Where the cells, the header and the numbers are in delimited text."""
 
 import csv
 import io
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
+from statistics import median_low
 from typing import NamedTuple
 
-import charset_normalizer
-import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from marginsift.errors import InputError
+from marginsift.errors import InputError, counted
+from marginsift.io.cells import MISSING, Dialect, Table, check_size
+from marginsift.io.formats import NUMBER
+from marginsift.io.names import tidy
+from marginsift.io.splitting import GAPS, SPACES, is_blank, split_cells, squeezed
+from marginsift.options import TableOptions
 
-NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
-_HEAD_ROWS = 300
-_MISSING = {"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null"}
+_HEAD_LINES, _HEAD_CHARACTERS = 300, 2**18
+_NUMBER = re.compile(r"\s*" + NUMBER.replace(r"\.", "[.,]").replace("[+-]", "[+\N{MINUS SIGN}-]") + r"\s*")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+_TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|mean|average):?")
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", SPACES: "spaces", GAPS: "gaps"}
 
 
-class Dialect(NamedTuple):
-    """How a text table is written."""
+class Hints(NamedTuple):
+    """What a job knows of the table that it needs."""
 
-    separator: str = ","
-    decimal: str = "."
-    encoding: str = "utf-8"
+    features: Sequence[str] = ()
+    """Names to look for. A row that holds them all is the header, even if they are numbers."""
+    inputs: Sequence[str] = ()
+    """All the bands or columns of a model, for a format that leaves out zeros."""
+    of_words: bool = False
+    """The table need hold no number."""
+    keep_empty: bool = False
+    """Rows of empty cells are kept, so that the others stay in their places."""
+    is_second: bool = False
+    """The options were given for another table too, so those that this format lacks are no mistake."""
 
 
 class _Row(NamedTuple):
-    line: int
-    """The last line that it takes up, counted from 1."""
+    first: int
+    last: int
+    """The lines that it takes up, counted from 1."""
     cells: list[str]
+    numbers: int
+    filled: int
 
 
-def read_delimited(
-    path: Path, expected: Sequence[str] = (), of_words: bool = False
-) -> tuple[list[str] | None, pd.DataFrame, Dialect]:
-    """The header if there is one, the cells as typed and indexed by line number, and the dialect.
-
-    A first row that holds all the `expected` names is a header, even if they are numbers.
-    With `of_words`, the table need hold no number.
-    """
-    match = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]
-    ).best()
-    if match is None or "\0" in str(match):
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
-    text = str(match)
-    try:
-        separator, rows = _split_head(text, of_words)
-        width = _usual_width(rows)
-        start = next((i for i, row in enumerate(rows) if _is_data(row, rows[-20:], width)), None)
-        if start is None and of_words and rows:
-            start = _first_row_of_words(rows, width)
-        if start is None:
-            raise InputError(f"{path} has no rows of numbers. Give a table with a column for each feature.")
-        # Of the rows above the numbers, titles have few cells, and units and missing values are repeated.
-        header = max(rows[:start], key=lambda row: _fitness_as_header(row, expected), default=None)
-        if header and (2 * sum(map(bool, header.cells)) < width or len(header.cells) < width - 1):
-            header = None
-        skipped = header.line if header else rows[start - 1].line if start else 0
-        width = max(width, len(header.cells) if header else 0)
-        cells = _parse(path, text, separator, skipped, width)
-    except (csv.Error, pd.errors.ParserError) as error:
-        raise InputError(
-            f"{path} cannot be read as a table: {str(error).split('C error: ')[-1].strip()}. "
-            "Check that row for stray separators and quotes."
-        ) from error
-
-    names = header.cells if header else None
-    if _is_header_of_numbers(cells, expected) and (names is None or not all(names)):
-        names, cells = list(cells.iloc[0]), cells.iloc[1:]
-    if names is not None and len(names) < width:  # R gives its column of row names no heading.
-        names = ["", *names] if (cells[width - 1] != "").any() else [*names, ""]
-    while (cells.iloc[:, -1] == "").all() and cells.shape[1] > 1 and not (names and names[-1]):
-        names, cells = names and names[:-1], cells.iloc[:, :-1]
-    encoding = "utf-8" if match.encoding in ("utf_8", "ascii") and not match.bom else "utf-8-sig"
-    return names, cells, Dialect(separator, _decimal_mark(separator, rows[start:]), encoding)
-
-
-def _is_number(cell: str) -> bool:
-    return re.fullmatch(NUMBER, cell.strip().replace(",", ".").replace("\N{MINUS SIGN}", "-")) is not None
-
-
-def _split_head(text: str, of_words: bool) -> tuple[str, list[_Row]]:
-    """The separator that yields most numbers, and the first rows that are not blank."""
-
-    def split(separator: str) -> list[_Row]:
-        lines = head if separator != " " else [line.strip().replace("\t", " ") for line in head]
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator == " ")
-        return [_Row(reader.line_num, cells) for cells in reader if any(map(str.strip, cells))]
-
-    def numbers(rows: list[_Row]) -> int:
-        width = _usual_width(rows)
-        return sum(sum(map(_is_number, row.cells)) for row in rows if len(row.cells) == width > 1)
-
-    head = list(islice(io.StringIO(text, newline=None), _HEAD_ROWS))
-    best = max(((separator, split(separator)) for separator in "\t;|,"), key=lambda pair: numbers(pair[1]))
-    if numbers(best[1]):
-        return best
-    if of_words:
-        for separator in "\t;|, ":
-            rows = split(separator)
-            if (width := _usual_width(rows)) > 1 and (separator != " " or len(rows[0].cells) == width):
-                return separator, rows
-        return ",", split(",")
-    return " ", split(" ")
-
-
-def _first_row_of_words(rows: Sequence[_Row], width: int) -> int:
-    """The first full row is a header, unless one of its cells comes again in its column."""
-    top = next((i for i, row in enumerate(rows) if len(row.cells) >= width and row.cells[-1].strip()), 0)
-    is_data = any(
-        a == b != "" for row in rows[top + 1 :] for a, b in zip(row.cells, rows[top].cells, strict=False)
+def read_delimited(path: Path, text: str, options: TableOptions, hints: Hints, format: str = "text") -> Table:
+    """The table in `text`, without the titles above it and a row of totals below it."""
+    noun, given = "row" if format == "xlsx" else "line", options.header_line
+    above = max((given or 0) - 1, 0)
+    head = _head(text, _offset(text, above))
+    separator = "\t" if format == "xlsx" else options.separator or _separator(head, hints.of_words)
+    rows = _split(head, separator, above)
+    if given and not (rows and rows[0].first == given):
+        raise InputError(f"{path}: {noun} {given} is empty. Give the header's {noun} with --header, or none.")
+    width = _usual_width(rows[1:] if given and len(rows) > 1 else rows)
+    check_size(path, 0, width)
+    header, start = (rows[0], 1) if given else _layout(path, rows, width, hints, given is None)
+    names = header and _headings(path, header, width, separator)
+    width = max(width, len(names or ()))
+    skipped = header.last if header else rows[start].first - 1
+    cells, lines = split_cells(
+        path, text[_offset(text, skipped) :], separator, width, skipped, hints.keep_empty
     )
-    return top + (not is_data)
+
+    data, top = [row for row in rows if row.first > skipped], header and header.first
+    is_open = given is None and cells.num_rows and data and data[0].first == lines[0]
+    if is_open and not (names and all(names)) and _is_header(path, data, cells, noun, bool(names)):
+        names, top, cells, lines = [column[0].as_py() for column in cells], lines[0], cells[1:], lines[1:]
+        data = data[1:]
+    if names and len(names) < width:  # R gives its column of row names no heading.
+        names = [*names, ""] if _is_empty(cells.column(width - 1)) else ["", *names]
+    while width > 1 and not (names and names[width - 1].strip()) and _is_empty(cells.column(width - 1)):
+        width -= 1
+    mark = options.decimal_mark or _decimal_mark(path, separator, data, noun)
+
+    decisions = [f"{_SEPARATORS.get(separator, repr(separator))} between cells"] * (format == "text")
+    decisions += ["a decimal comma" if mark == "," else "a decimal point"]
+    decisions += [f"the header on {noun} {top}" if top else "no header, so columns go by number"]
+    if not top and start:
+        decisions.append(f"data from {noun} {skipped + 1}")
+    if _ends_in_totals(cells):
+        decisions.append(f"{noun} {lines[-1]} left out as totals")
+        cells, lines = cells[:-1], lines[:-1]
+    headings = names[:width] if names else [f"column_{number + 1}" for number in range(width)]
+    if format == "xlsx":
+        separator = ";" if mark == "," else ","
+    return Table(
+        path,
+        list(map(tidy, headings)) if names else [""] * width,
+        pa.table(cells.columns[:width], names=headings),
+        lines,
+        Dialect(separator.replace(GAPS, "\t"), mark, thousands=options.decimal is not None),
+        has_header=bool(names),
+        format=format,
+        decisions=tuple(decisions),
+    )
+
+
+def _offset(text: str, lines: int, start: int = 0) -> int:
+    """Where the text goes on after so many lines."""
+    for _ in range(lines):
+        if not (start := text.find("\n", start) + 1):
+            return len(text)
+    return start
+
+
+def _head(text: str, start: int) -> str:
+    """The first lines, and fewer of them if they are long."""
+    enough = max(_offset(text, 1, start + _HEAD_CHARACTERS), _offset(text, 25, start))
+    return text[start : min(_offset(text, _HEAD_LINES, start), enough)]
+
+
+def _split(head: str, separator: str, above: int = 0) -> list[_Row]:
+    """The rows that are not blank, as far as they can be split."""
+    head, character = squeezed(head, separator)
+    reader, rows, line = csv.reader(io.StringIO(head), delimiter=character), [], above
+    with suppress(csv.Error):
+        for cells in reader:
+            if filled := sum(map(bool, map(str.strip, cells))):
+                numbers = sum(map(bool, map(_NUMBER.fullmatch, cells)))
+                rows.append(_Row(line + 1, above + reader.line_num, cells, numbers, filled))
+            line = above + reader.line_num
+    return rows
+
+
+def _separator(head: str, of_words: bool) -> str:
+    """The one that yields most numbers in rows of one width."""
+
+    def merit(separator: str) -> tuple[int, int]:
+        rows = _split(head, separator) if separator in head else []
+        width = _usual_width(rows)
+        regular = [row for row in rows if len(row.cells) == width > 1]
+        if separator in (SPACES, GAPS) and of_words and regular[:1] != rows[:1]:
+            return 0, 0
+        return sum(row.numbers for row in regular), len(regular)
+
+    merits = {separator: merit(separator) for separator in "\t;|,"}
+    best = max(merits, key=lambda separator: merits[separator][0])
+    if not merits[best][0] and of_words and (marks := [mark for mark in merits if merits[mark][1]]):
+        return marks[0]
+    if best != "," and merits[best][0]:
+        return best
+    aligned = {separator: merit(separator) for separator in (SPACES, GAPS)}
+    spaces = max(aligned, key=aligned.__getitem__)
+    # Commas between spaces may be decimal marks.
+    is_better = aligned[spaces][0] > merits[best][0] or (not merits[best][0] and aligned[spaces][1])
+    return spaces if is_better else best if merits[best][0] else ","
 
 
 def _usual_width(rows: Sequence[_Row]) -> int:
@@ -123,60 +161,167 @@ def _usual_width(rows: Sequence[_Row]) -> int:
     return max(widths, key=widths.__getitem__, default=0)
 
 
-def _fitness_as_header(row: _Row, expected: Sequence[str]) -> tuple[int, int]:
-    cells = {cell.strip().casefold() for cell in row.cells}
-    return len(cells & {name.casefold() for name in expected}), len(cells - _MISSING)
+def _layout(path: Path, rows: list[_Row], width: int, hints: Hints, look: bool) -> tuple[_Row | None, int]:
+    """The header, if one is to be looked for and stands out, and the position of the first row of data."""
+    wanted = {name.casefold() for name in hints.features}
 
+    def fitness(row: _Row) -> tuple[int, int]:
+        """Titles have few cells, and units and missing values are repeated."""
+        cells = {tidy(cell).casefold() for cell in row.cells}
+        return len(cells & wanted), len(cells - MISSING)
 
-def _is_data(row: _Row, typical: Sequence[_Row], width: int) -> bool:
-    """Whether a row has at least half as many numbers as the others."""
-    usual = max(sum(map(_is_number, other.cells)) for other in typical)
-    return len(row.cells) >= width and 2 * sum(map(_is_number, row.cells)) >= usual > 0
+    def is_data(row: _Row) -> bool:
+        return len(row.cells) >= width and 2 * row.numbers >= numbers > 0
 
-
-def _parse(path: Path, text: str, separator: str, skipped: int, width: int) -> pd.DataFrame:
-    body = io.StringIO(text, newline=None).read().split("\n", skipped)[-1]
-    # A first row with a cell to spare fixes the width: pandas then pads shorter rows and refuses longer
-    # ones. The blank rows after it make pandas' line numbers the file's.
-    ruler = separator.join("x" * (width + 1)) + "\n" * max(skipped, 1)
-    cells = pd.read_csv(
-        io.StringIO(ruler + body),
-        sep=r"\s+" if separator == " " else separator,
-        header=None,
-        dtype="string[pyarrow]",
-        na_filter=False,
-        skip_blank_lines=False,
-    ).iloc[max(skipped, 1) :]
-    cells.index = pd.RangeIndex(skipped + 1, skipped + 1 + len(cells))
-    filled = cells.apply(lambda column: column.str.strip() != "")
-    if filled[width].any():
-        raise InputError(
-            f"{path}: line {filled[width].idxmax()} has more than the table's {width} cells. "
-            "Put quotes around cells that hold the separator."
+    def has_gap(row: _Row) -> bool:
+        return len(row.cells) == width and any(
+            c.strip().casefold() in MISSING for c in row.cells if c.strip()
         )
-    return cells.loc[filled.any(axis=1)].iloc[:, :width]
+
+    typical = [row for row in rows if len(row.cells) == width][-20:]
+    numbers = max((row.numbers for row in typical), default=0)
+    filled = median_low([row.filled for row in typical if is_data(row)] or [0])
+    start = next((i for i, row in enumerate(rows) if is_data(row) and row.filled >= filled), None)
+    if start is None and hints.of_words and rows:
+        return _layout_of_words(rows, width, look)
+    if start is None:
+        raise InputError(
+            f"{path} has no rows of numbers. Give a table with a column for each feature, and if need be its "
+            "--delimiter and the line of its --header."
+        )
+    if look:
+        for place, row in enumerate(rows[: start + 1] if wanted else ()):
+            if fitness(row)[0] == len(wanted) and len(row.cells) >= width - 1:
+                return row, place + 1
+        header = max((row for row in rows[:start] if not is_data(row)), key=fitness, default=None)
+        if header and 2 * sum(cell.strip().casefold() not in MISSING for cell in header.cells) >= width:
+            if len(header.cells) >= width - 1:
+                return header, start
+            if header is rows[start - 1] and header.filled > 2 and not header.numbers:
+                raise _unlike_header(path, header, width)
+    while start and (is_data(rows[start - 1]) or has_gap(rows[start - 1]) or _is_cut(rows[start - 1])):
+        start -= 1
+    return None, start
 
 
-def _is_header_of_numbers(cells: pd.DataFrame, expected: Sequence[str]) -> bool:
-    """Whether the first row is such as '450, 550, 650, class': numbers in order and words seen only once."""
-    first = [cell.strip() for cell in cells.iloc[0]]
-    if (expected and set(expected) <= set(first)) or (
-        len(first) > 2 and first == list(map(str, range(len(first))))
-    ):
-        return True
-    words = [column for column, cell in enumerate(first) if cell and not _is_number(cell)]
-    if not words or any((cells[column].iloc[1:].str.strip() == first[column]).any() for column in words):
-        return False
-    steps = np.diff(
-        [float(cell.replace(",", ".")) for cell in first if re.fullmatch(NUMBER, cell.replace(",", "."))]
+def _is_cut(row: _Row) -> bool:
+    """Whether a row that is short of cells is data and no title."""
+    return row.numbers == row.filled > 1
+
+
+def _layout_of_words(rows: list[_Row], width: int, look: bool) -> tuple[_Row | None, int]:
+    """The first full row is a header, unless one of its cells comes again in its column."""
+    top = next((i for i, row in enumerate(rows) if len(row.cells) >= width and row.cells[-1].strip()), 0)
+    is_data = any(
+        a == b != "" for row in rows[top + 1 :] for a, b in zip(row.cells, rows[top].cells, strict=False)
     )
-    return len(steps) > 0 and bool(max(np.mean(steps > 0), np.mean(steps < 0)) >= 0.9)
+    return (rows[top], top + 1) if look and not is_data else (None, top)
 
 
-def _decimal_mark(separator: str, rows: Sequence[_Row]) -> str:
-    """A comma if more numbers have one than a point. '1,234' is no evidence, except between semicolons."""
-    numbers = [cell.strip() for row in rows for cell in row.cells if _is_number(cell)]
-    commas = [
-        n for n in numbers if "," in n and (separator == ";" or not re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", n))
+def _headings(path: Path, header: _Row, width: int, separator: str) -> list[str]:
+    names = list(header.cells)
+    while len(names) > width and not names[-1].strip():
+        names.pop()
+    if names[0] == "#" and len(names) > width:  # NumPy writes its header as a comment.
+        del names[0]
+    names[0] = names[0].removeprefix("# ")
+    if len(names) < width - 1 or (len(names) > width and separator in (SPACES, GAPS)):
+        raise _unlike_header(path, header, width)
+    return names
+
+
+def _unlike_header(path: Path, header: _Row, width: int) -> InputError:
+    return InputError(
+        f"{path}: line {header.first} has {counted(len(header.cells), 'name')} for rows of "
+        f"{counted(width, 'cell')}. Put quotes around names and numbers that hold the separator, or give "
+        "the header's line with --header, or --header none."
+    )
+
+
+def _is_empty(column: pa.ChunkedArray) -> bool:
+    return not any(cell.strip() for cell in column[:1].to_pylist()) and bool(pc.all(is_blank(column)).as_py())
+
+
+def _value(cell: str) -> float:
+    return float(cell.strip().replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+
+
+def _is_ordered(cells: Sequence[str]) -> bool:
+    """Whether the numbers nearly all rise or fall, as wavelengths do."""
+    values = [_value(cell) for cell in cells if _NUMBER.fullmatch(cell)]
+    rises, falls = sum(a < b for a, b in pairwise(values)), sum(a > b for a, b in pairwise(values))
+    return len(values) > 1 and min(values) >= 0 and max(rises, falls) >= 0.9 * (len(values) - 1)
+
+
+def _occurs_once(cells: pa.Table, column: int, word: str) -> bool:
+    return pc.sum(pc.equal(pc.utf8_trim_whitespace(cells.column(column)), word)).as_py() == 1
+
+
+def _is_header(path: Path, rows: list[_Row], cells: pa.Table, noun: str, has_names: bool) -> bool:
+    """Whether a first row of mostly numbers is a header, such as '450, 550, 650, class'."""
+    first = [cell.strip() for cell in rows[0].cells[: cells.num_columns]]
+    if len(counts := first[not first[0] :]) > 2 and counts == list(map(str, range(len(counts)))):
+        return True  # pandas' names for columns that had none
+    others = [row.cells for row in rows[1:] if len(row.cells) >= len(first)]
+    below = [[cell.strip() for cell in column] for column in zip(*others, strict=False)]
+    words = [
+        i for i, cell in enumerate(first) if cell.casefold() not in MISSING and not _NUMBER.fullmatch(cell)
     ]
-    return "," if len(commas) > sum("." in number for number in numbers) else "."
+    if not others or not all(first[i] not in below[i] and _occurs_once(cells, i, first[i]) for i in words):
+        return False
+
+    def is_far(cell: str, column: list[str]) -> bool:
+        values = [_value(other) for other in column if _NUMBER.fullmatch(other)]
+        low, high = min(values, default=0), max(values, default=0)
+        return len(values) >= 5 and not 2 * low - high <= _value(cell) <= 2 * high - low
+
+    def is_heading(word: str, column: list[str]) -> bool:
+        """A word among ids says nothing, but one above numbers or classes does."""
+        is_regular = 2 * len(set(column)) <= len(column) or all(map(_NUMBER.fullmatch, filter(None, column)))
+        return is_regular and word[0] != "#" and not re.search(r"(?i)\d|^[+-]?inf", word)
+
+    is_ordered, count = _is_ordered(first), rows[0].numbers
+    if not (words or is_ordered) or not count:
+        return False
+    is_unlike = (count >= 8 and is_ordered and not any(map(_is_ordered, others))) or all(
+        is_far(cell, column) for cell, column in zip(first, below, strict=False) if _NUMBER.fullmatch(cell)
+    )
+    headings = {i for i in words if is_heading(first[i], below[i])}
+    if (headings and is_ordered) or (words and is_unlike):
+        return True
+    if not has_names and ((is_unlike and count > 2) or headings & {0, len(first) - 1}):
+        raise InputError(
+            f"{path}: {noun} {rows[0].first} may be a header or a row of data. "
+            f"Give --header {rows[0].first} or --header none."
+        )
+    return False
+
+
+def _ends_in_totals(cells: pa.Table) -> bool:
+    """Whether the last row begins with such a word as 'Total', which no other row has there."""
+    for column in range(cells.num_columns if cells.num_rows > 2 else 0):
+        if word := cells.column(column)[-1].as_py().strip():
+            return bool(_TOTAL.fullmatch(word)) and _occurs_once(cells, column, word)
+    return False
+
+
+def _decimal_mark(path: Path, separator: str, rows: Sequence[_Row], noun: str) -> str:
+    """The mark that most numbers have. Such as '1,234' and '1.234' count only if there is no other."""
+    marked = [
+        (row, place, cell.strip())
+        for row in rows
+        for place, cell in enumerate(row.cells)
+        if ("," in cell or "." in cell) and _NUMBER.fullmatch(cell)
+    ]
+    if clear := [cell for *_, cell in marked if not _THOUSANDS.fullmatch(cell)]:
+        return "," if 2 * sum("," in cell for cell in clear) > len(clear) else "."
+    whole = {
+        i for row in rows for i, cell in enumerate(row.cells) if re.fullmatch(r"\s*-?[1-9]\d\d?\d?\s*", cell)
+    }
+    for row, place, cell in marked if separator != "," else ():
+        if place in whole:
+            raise InputError(
+                f"{path}: the number at {noun} {row.first}, column {place + 1}, which holds {cell!r}, is "
+                "ambiguous: its mark may separate thousands. Give --decimal point or --decimal comma."
+            )
+    return "," if separator == ";" and 2 * sum("," in cell for *_, cell in marked) > len(marked) else "."

@@ -7,13 +7,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from marginsift.errors import InputError, OutputError
+from marginsift.io.formats import PARQUET_SUFFIXES, looks_like_table, table_suffix
 from marginsift.io.references import referred_files
 from marginsift.io.scratch import scratch_folder
 
 PathLike = str | os.PathLike[str]
 
-PARQUET_SUFFIXES = (".parquet", ".pq")
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".data")
 _SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 
 
@@ -43,9 +42,16 @@ def input_paths(data: PathLike | Sequence[PathLike]) -> list[Path]:
     return [existing(path) for path in paths]
 
 
-def is_table(path: Path) -> bool:
-    """Whether the name is a table's. A `.dat` file with a header beside it is an ENVI cube."""
-    return path.suffix.lower() in PARQUET_SUFFIXES + TEXT_SUFFIXES and not path.with_suffix(".hdr").exists()
+def is_table(path: Path, format: str | None = None) -> bool:
+    """Whether the file is a table, as it is if the user gave its `format`.
+
+    A file such as `cube.dat` with a header beside it is an ENVI cube.
+    """
+    if format or table_suffix(path) in (".csv", ".tsv", ".xlsx", ".arff", *PARQUET_SUFFIXES):
+        return True
+    names = (path.name, path.stem, Path(path.name.removesuffix(".gz")).stem)
+    headers = (path.parent / (name + end) for name in names for end in (".hdr", ".HDR"))
+    return not any(map(os.path.exists, headers)) and looks_like_table(path)
 
 
 @contextmanager

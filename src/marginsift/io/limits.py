@@ -5,6 +5,11 @@ from marginsift.errors import InputError
 LIMITS = {
     "classes": 256,
     "bands or columns": 10_000,
+    "rows of a table": 100_000_000,
+    "cells of a table": 500_000_000,
+    "cells of a sheet": 50_000_000,
+    "bytes of a table": 8_000_000_000,
+    "unpacked bytes for each packed byte": 250,
     "pixels": 20_000_000_000,
     "labelled pixels": 50_000_000,
     "training values (pixels times bands)": 500_000_000,

@@ -188,7 +188,7 @@ def assess(
     with staging(outputs, inputs, overwrite=settings.overwrite) if outputs else nullcontext() as scratch:
         if outputs and outputs[0].suffix.lower() not in (".html", ".htm"):
             raise OutputError(f"{output}: the report is a web page. End its name in .html, or use --json.")
-        if is_table(path):
+        if is_table(path, settings.format):
             from marginsift.workflows.table_cases import table_cases
 
             cases = table_cases(path, settings, notices)

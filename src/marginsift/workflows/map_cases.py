@@ -11,7 +11,7 @@ from marginsift.errors import InputError, Notify, listing
 from marginsift.io.class_maps import ClassMap, open_class_map
 from marginsift.io.files import existing, is_table
 from marginsift.io.labels import one_band, open_area, unlabelled_value
-from marginsift.options import CommonOptions
+from marginsift.options import TABLE_OPTIONS, CommonOptions
 from marginsift.parallel import ProgressCallback
 from marginsift.scenes.tallying import Census, Tally, take_census, tally_raster, tally_vectors
 from marginsift.workflows.cases import Cases, ClassList
@@ -34,7 +34,7 @@ def masked_map(path: Path, options: CommonOptions) -> Iterator[ClassMap]:
 
 def map_cases(path: Path, options: AssessOptions, progress: ProgressCallback | None, notify: Notify) -> Cases:
     """Compare a map, and any second one, with the reference on the first map's grid."""
-    options.refuse(f"{path} is a map", "prediction", "groups")
+    options.refuse(f"{path} is a map", "prediction", "groups", *TABLE_OPTIONS)
     if options.reference is None:
         raise InputError(f"{path} is a map, so it needs reference data. Give that with --reference.")
     reference, given = existing(options.reference), options.names()

@@ -12,7 +12,7 @@ from marginsift.io.names import find
 from marginsift.io.scene import Scene, open_scene
 from marginsift.model.samples import Samples
 from marginsift.model.selection_record import record_path
-from marginsift.options import CommonOptions, TrainOptions
+from marginsift.options import TABLE_OPTIONS, CommonOptions, TrainOptions
 from marginsift.parallel import ProgressCallback
 from marginsift.scenes.photos import are_photos, sample_photos
 from marginsift.scenes.sampling import sample_scene
@@ -38,7 +38,7 @@ def open_samples(
         )
     with ExitStack() as stack:
         scene = None
-        if is_table(paths[0]):
+        if is_table(paths[0], options.format):
             from marginsift.workflows.tables import sample_table
 
             samples = sample_table(paths, options, notify)
@@ -54,6 +54,7 @@ def open_samples(
 
 def scene_of(paths: Sequence[Path], options: CommonOptions, notify: Notify) -> AbstractContextManager[Scene]:
     """Open a scene with the options that all commands share."""
+    options.refuse(f"{paths[0]} is not a table", *TABLE_OPTIONS)
     return open_scene(paths, notify, options.nodata, options.mask, options.invert_mask)
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from marginsift.errors import InputError, Notices, Notify
 from marginsift.features import RECIPES
-from marginsift.io.files import PARQUET_SUFFIXES, PathLike, input_paths, staging
+from marginsift.io.files import PathLike, input_paths, staging
+from marginsift.io.formats import PARQUET_SUFFIXES
 from marginsift.model import Model
 from marginsift.model.legend import Legend
 from marginsift.model.samples import Samples

@@ -1,6 +1,7 @@
 """The test cases of a table of predictions."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,14 +10,18 @@ import pandas as pd
 
 from marginsift.assess_options import AssessOptions
 from marginsift.errors import InputError, Notify, counted, listing
+from marginsift.io.cells import Table
+from marginsift.io.delimited import Hints
 from marginsift.io.files import existing, is_table
 from marginsift.io.names import as_classes, encode_classes, find
-from marginsift.io.tables import Table, as_text, read_table
+from marginsift.io.tables import as_text, read_table
 from marginsift.scenes.tallying import Tally
 from marginsift.workflows.cases import Cases, ClassList
+from marginsift.workflows.tables import SCENE_OPTIONS
 
 _PREDICTION_NAMES = ("prediction", "predicted", "pred", "y_pred")
 _REFERENCE_NAMES = ("reference", "truth", "true", "actual", "y_true", "label", "class")
+_HINTS = Hints(of_words=True, keep_empty=True)
 
 
 class _Column(NamedTuple):
@@ -29,11 +34,11 @@ class _Column(NamedTuple):
 
 def table_cases(path: Path, options: AssessOptions, notify: Notify) -> Cases:
     """Compare a column of predictions, and any second one, with the reference row by row."""
-    options.refuse(f"{path} is a table", "mask", "nodata", "layer", "unlabelled", "legend", "design")
-    table = read_table([path], of_words=True)
+    options.refuse(f"{path} is a table", *SCENE_OPTIONS)
+    table = read_table([path], options, notify, _HINTS)
     predictions = [_predictions(table, options.prediction)]
     if (against := options.against) is not None:
-        other = _other_table(table, against)
+        other = _other_table(table, against, options, notify)
         predictions.append(_predictions(other, options.prediction) if other else _predictions(table, against))
     groups = [] if options.groups is None else [_column(table, options.groups)]
     columns = [_reference(table, options, [*predictions, *groups], notify), *predictions, *groups]
@@ -110,30 +115,31 @@ def _predictions(table: Table, name: str | None) -> _Column:
 def _reference(table: Table, options: AssessOptions, taken: list[_Column], notify: Notify) -> _Column:
     source = table
     if options.reference is not None:
-        if (other := _other_table(table, options.reference)) is None:
+        if (other := _other_table(table, options.reference, options, notify)) is None:
             options.refuse("--reference names a column", "field")
             return _column(table, options.reference)
         source = other
     if options.field is not None:
         return _column(source, options.field)
-    used = source.index_columns() | {column.place for column in taken if column.table is source}
+    used = source.unused - {source.label} | {column.place for column in taken if column.table is source}
     free = [i for i, name in enumerate(source.names) if i not in used and not name.startswith("probability_")]
     if not free:
         raise InputError(f"{source.path} has no column of true classes. Give their table with --reference.")
     likely = [index for index in free if source.names[index].casefold() in _REFERENCE_NAMES]
+    likely += [index for index in free if index == source.label]
     column = _Column(source, (likely or free)[-1])
     notify(f"The reference is taken from {column}. Choose another with --field.")
     return column
 
 
-def _other_table(table: Table, name: str) -> Table | None:
+def _other_table(table: Table, name: str, options: AssessOptions, notify: Notify) -> Table | None:
     """The table of the same rows that `name` stands for, or None if it stands for a column."""
     path = Path(name)
     if str(name) in table.names or not (is_table(path) or path.is_file()):
         return None
     if not is_table(existing(path)):
         raise InputError(f"{table.path} is a table, and {path} is not. Give a column's name, or a table.")
-    other = read_table([path], of_words=True)
+    other = read_table([path], replace(options, format=None), notify, _HINTS._replace(is_second=True))
     if other.cells.num_rows != table.cells.num_rows:
         raise InputError(
             f"{table.path} has {table.cells.num_rows:,} rows and {path} has {other.cells.num_rows:,}. "

@@ -8,62 +8,92 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from marginsift.engine.one_against_rest import OneAgainstRest
 from marginsift.errors import InputError, Notify, counted, listing
+from marginsift.features import RECIPES
 from marginsift.features.colour import named_colours
+from marginsift.io.cells import Table
+from marginsift.io.delimited import Hints
 from marginsift.io.names import encode_classes, find, find_all
-from marginsift.io.tables import Table, read_table, write_table
+from marginsift.io.tables import read_table, write_table
 from marginsift.model import Model
 from marginsift.model.inputs import Inputs, value_ranges
 from marginsift.model.samples import Samples, present_classes
 from marginsift.model.selection_record import SelectionRecord, record_path
-from marginsift.options import CommonOptions, PredictOptions, TrainOptions
+from marginsift.options import PredictOptions, TrainOptions
 from marginsift.parallel import ProgressCallback, thread_count
+
+SCENE_OPTIONS = ("labels", "layer", "unlabelled", "mask", "invert_mask", "nodata", "legend", "design")
+_UNNAMED = r"|Unnamed: \d+"
 
 
 def sample_table(paths: Sequence[Path], options: TrainOptions, notify: Notify) -> Samples:
     """Read the rows that have a label and a number for every feature."""
-    _refuse_scene_options(paths[0], options)
-    table = read_table(paths)
+    options.refuse(
+        f"{paths[0]} is a table", *SCENE_OPTIONS, *["features"] * (options.features not in RECIPES)
+    )
+    table = read_table(paths, options, notify)
     path, names = table.path, table.names
-    if not table.has_header:
-        notify(f"{path} has no header, so its columns go by number.")
-    excluded = find_all(path, names, options.exclude, "column") | table.index_columns()
-    group = None if options.groups is None else find(path, names, options.groups, "column")
-    others = [index for index in range(len(names)) if index not in excluded and index != group]
+    group, bag = (
+        None if n is None else find(path, names, n, "column") for n in (options.groups, options.bags)
+    )
+    taken = _left_out(table, options) | table.unused | {group, bag}
+    others = [index for index in range(len(names)) if index not in taken]
     if options.field is not None:
         label = find(path, names, options.field, "column")
     else:
-        label = max(others, default=0)
+        label = max(others, default=0) if table.label is None else table.label
         notify(f"{path}: classes are taken from {table.column(label)}. Choose another with --field.")
-    features = _feature_columns(table, [index for index in others if index != label], notify)
-    X = np.column_stack(list(features.values()))
+    chosen = find_all(path, names, options.band_list, "column") or set(others)
+    features = _feature_columns(table, [i for i in others if i != label and i in chosen], notify)
 
-    labels, has_label = table.labels(label)
-    present = {index: ~np.isnan(values) for index, values in features.items()} | {label: has_label}
+    cells = {index: table.labels(index) for index in (label, group, bag) if index is not None}
+    present = {index: ~np.isnan(values) for index, values in features.items()}
+    kept = _complete_rows(table, present | {i: filled for i, (_, filled) in cells.items()}, "dropped", notify)
+    rows = np.flatnonzero(kept)
+    X = np.column_stack([values if len(rows) == len(kept) else values[rows] for values in features.values()])
+    codes = {index: pd.factorize(values[rows]) for index, (values, _) in cells.items()}
+    classes, y = _classes(f"{path}, {table.column(label)}", codes[label][1], codes[label][0], notify)
     if group is not None:
-        groups, present[group] = table.labels(group)
-    kept = _complete_rows(table, present, "dropped", notify)
-    X = X[kept]
-    codes, distinct = pd.factorize(labels[kept])
-    classes, y = _classes(f"{path}, {table.column(label)}", distinct, codes, notify)
-    if group is not None:
-        units, unit_name = pd.factorize(groups[kept])[0], f"groups in {table.column(group)}"
+        units, unit_name = codes[group][0], f"groups in {table.column(group)}"
+    elif bag is not None:
+        units, unit_name = codes[bag][0], "bags"
     else:
         # Adding 0 turns -0.0 into 0.0, which would hash differently.
-        units, unit_name = (
-            pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(X + 0.0), index=False))[0],
-            "distinct rows",
-        )
+        hashes = pd.util.hash_pandas_object(pd.DataFrame(X + 0.0), index=False)
+        units, unit_name = pd.factorize(hashes)[0], "distinct rows"
+    if bag is not None:
+        _check_bags(table, rows, *codes[bag], y, "class")
+        _check_bags(table, rows, *codes[bag], units, "group")
     used = [index - (index > label) for index in features]
     inputs = Inputs(names[:label] + names[label + 1 :], used, value_ranges(X), label_column=label)
-    return Samples(X, y, classes, units, unit_name, inputs, {"row": np.flatnonzero(kept)}, table)
+    bags = None if bag is None else codes[bag][0]
+    return Samples(X, y, classes, units, unit_name, inputs, {"row": rows}, table, bags=bags)
+
+
+def _left_out(table: Table, options: TrainOptions) -> set[int]:
+    lists = (options.exclude, options.bad_bands)
+    return {index for items in lists for index in find_all(table.path, table.names, items, "column")}
+
+
+def _check_bags(
+    table: Table, rows: np.ndarray, bags: np.ndarray, ids: np.ndarray, values: np.ndarray, noun: str
+) -> None:
+    """Refuse a bag whose rows differ in `values`."""
+    first = np.unique(bags, return_index=True)[1][bags]
+    if len(odd := np.flatnonzero(values != values[first])):
+        name, one, other = str(ids[bags[odd[0]]]), table.row(rows[first[odd[0]]]), table.row(rows[odd[0]])
+        raise InputError(
+            f"{table.path}: the bag {name!r} has one {noun} on {one} and another on {other}. "
+            f"Give each bag an id of its own, and all its rows the bag's {noun}."
+        )
 
 
 def selected_rows(
     paths: Sequence[Path], record: SelectionRecord, options: TrainOptions, notify: Notify
 ) -> tuple[np.ndarray, np.ndarray]:
     """The values and the class numbers of a table that `select` wrote, which may since have been edited."""
-    table = read_table(paths, list(filter(None, record.columns)))
+    table = read_table(paths, options, notify, Hints(list(filter(None, record.columns))))
     wanted = [*record.feature_columns, record.label_column]
     remedy = f"Run select again. Delete {record_path(table.path).name} only if these rows are no selection."
     if all(record.columns[index] for index in wanted):
@@ -77,9 +107,12 @@ def selected_rows(
         raise InputError(
             f"{table.path} was selected for the classes in {table.column(label)}. Leave out --field."
         )
-    left_out = [*([options.exclude] if isinstance(options.exclude, str) else options.exclude), options.groups]
-    if find_all(table.path, table.names, list(filter(None, left_out)), "column") & set(places):
-        raise InputError(f"{table.path} was selected with that column. Give --exclude or --groups to select.")
+    left_out = _left_out(table, options) | find_all(table.path, table.names, options.groups or (), "column")
+    chosen = find_all(table.path, table.names, options.band_list, "column")
+    if left_out & set(places) or (chosen and not chosen >= set(columns)):
+        raise InputError(
+            f"{table.path} was selected with that column. Give --exclude, --bands or --groups to select."
+        )
     X, (labels, has_label) = np.column_stack([table.numbers(index) for index in columns]), table.labels(label)
     kept = _complete_rows(
         table, dict(zip(places, [*~np.isnan(X.T), has_label], strict=True)), "dropped", notify
@@ -113,17 +146,20 @@ def predict_table(
     notify: Notify,
 ) -> np.ndarray:
     """Write the table with its predictions, and return the number of rows in each class."""
-    _refuse_scene_options(paths[0], options)
+    model.need_rows(paths[0])
+    options.refuse(f"{paths[0]} is a table", *SCENE_OPTIONS)
+    if not isinstance(model.machine, OneAgainstRest):
+        options.refuse("The model was not trained with --classifier mi-svm", "bags")
     wanted = model.inputs.feature_names
-    table = read_table(paths, wanted if all(wanted) else ())
+    hints = Hints(wanted if all(wanted) else (), model.inputs.names, keep_empty=True)
+    table = read_table(paths, options, notify, hints)
+    bag = None if options.bags is None else find(table.path, table.names, options.bags, "column")
     headings = ["prediction", *(f"probability_{name}" for name in model.legend.names if options.probability)]
-    if taken := set(headings) & set(table.names):
+    if taken := {*headings, *["bag_prediction"] * (bag is not None)} & set(table.names):
         raise InputError(
             f"{table.path} already has a column named {listing(sorted(taken))}. Rename or remove it."
         )
-    columns = model.match_columns(table.path, table.names)
-    if not ((all(wanted) and table.has_header) or (model.features == "ycbcr" and named_colours(table.names))):
-        notify(f"{table.path}: columns were matched by position, as the table or the model has no names.")
+    columns = _model_columns(model, table, notify)
     X = np.column_stack([table.numbers(index) for index in columns])
     complete = _complete_rows(
         table, dict(zip(columns, ~np.isnan(X.T), strict=True)), "no prediction for", notify
@@ -132,19 +168,61 @@ def predict_table(
         X[complete], options.probability, thread_count(options.jobs), progress
     )
     added = dict(zip(headings, [model.classes_[found], *probabilities.T], strict=True))
-    write_table(output, table.extended(added, complete))
+    table = table.extended(added, complete)
+    if bag is not None and isinstance(model.machine, OneAgainstRest):
+        table = _with_bag_classes(model, model.machine, table, bag, X, complete, thread_count(options.jobs))
+    write_table(output, table)
     return np.bincount(found, minlength=len(model.classes_))
 
 
-def _refuse_scene_options(path: Path, options: CommonOptions) -> None:
-    for name in ("labels", "layer", "unlabelled", "mask", "nodata"):
-        if getattr(options, name, None) is not None:
-            raise InputError(f"{path} is a table, and --{name} is for scenes. Leave it out.")
+def _model_columns(model: Model, table: Table, notify: Notify) -> list[int]:
+    """Where the model's features are. By position, neither a declared label nor an index is taken for one."""
+    inputs, names = model.inputs, table.names
+    if (all(inputs.feature_names) and any(names)) or (model.features == "ycbcr" and named_colours(names)):
+        return model.match_columns(table.path, names)
+    spare = {table.label, *table.unused}
+    if any(names) and len(inputs.used) == len(inputs.names) < len(names):
+        spare |= {index for index, name in enumerate(names) if re.fullmatch(_UNNAMED, name)}
+    places = [index for index in range(len(names)) if index not in spare]
+    columns = [places[index] for index in model.match_columns(table.path, [names[i] for i in places])]
+    if len(places) > len(columns) and columns[0] == 0 and _counts_rows(table.numbers(0)):
+        raise InputError(
+            f"{table.path}: {table.column(0)} only counts the rows, and columns go by position, as the table "
+            "or the model has no names. Remove that column."
+        )
+    notify(f"{table.path}: columns were matched by position, as the table or the model has no names.")
+    return columns
+
+
+def _with_bag_classes(
+    model: Model,
+    machine: OneAgainstRest,
+    table: Table,
+    column: int,
+    X: np.ndarray,
+    complete: np.ndarray,
+    threads: int,
+) -> Table:
+    """The table with the class of each row's bag, whose score is the highest of the bag's complete rows."""
+    ids, has_id = table.labels(column)
+    bags, distinct = pd.factorize(ids)
+    judged = complete & has_id
+    scaled = model.scaling.apply(RECIPES[model.features](X[judged]))
+    scores = np.full((len(distinct), len(model.classes_)), -np.inf)
+    np.maximum.at(scores, bags[judged], machine.scores(scaled, threads))
+    known = has_id & np.isin(bags, bags[judged])
+    return table.extended({"bag_prediction": model.classes_[scores.argmax(axis=1)[bags[known]]]}, known)
+
+
+def _counts_rows(values: np.ndarray) -> bool:
+    return (
+        len(values) > 10 and values[-1] == values[0] + len(values) - 1 and bool((np.diff(values) == 1).all())
+    )
 
 
 def _feature_columns(table: Table, candidates: Sequence[int], notify: Notify) -> dict[int, np.ndarray]:
     """The values of each candidate column, unless it is plainly no feature."""
-    features = {}
+    features, uses = {}, Counter(table.names)
     for index in candidates:
         name, values = table.names[index], table.numbers(index)
         column, remedy = f"{table.path}: {table.column(index)}", f"with --exclude {index + 1}"
@@ -157,11 +235,11 @@ def _feature_columns(table: Table, candidates: Sequence[int], notify: Notify) ->
                 raise InputError(
                     f"{column} holds text. Leave it out {remedy}, or use it as --field or --groups."
                 )
-        if table.has_header and re.fullmatch(r"|Unnamed: \d+", name):
+        if table.has_header and re.fullmatch(_UNNAMED, name):
             raise InputError(f"{column} has no name, as an index would. Leave it out {remedy}, or name it.")
-        if name and table.names.count(name) > 1:
+        if name and uses[name] > 1:
             raise InputError(f"{column} shares its name with another. Give each column its own.")
-        if len(values) > 10 and (np.diff(values) == 1).all():
+        if _counts_rows(values):
             raise InputError(f"{column} only counts the rows. Leave it out {remedy}.")
         features[index] = values
     if not features:
