@@ -2,6 +2,7 @@
 
 from marginsift.bands.choice import choose_bands
 from marginsift.bands.classifier import NetworkClassifier
+from marginsift.bands.sensitivity import SensitivitySelector
 from marginsift.bands.subspaces import SubspaceSelector
 
-__all__ = ["NetworkClassifier", "SubspaceSelector", "choose_bands"]
+__all__ = ["NetworkClassifier", "SensitivitySelector", "SubspaceSelector", "choose_bands"]

@@ -29,6 +29,9 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
     start : {"random", "genetic", "de"}, default "random"
         The starting weights are one random draw, or are bred by a genetic algorithm or by differential
         evolution: 20 candidates, 50 generations.
+    alpha : float, default 0.2
+        Weight decay: this times the sum of squared weights is added to the sum of squared errors. The
+        paper has none.
     max_epochs : int, default 1000
     goal : float, default 0.01
         Training stops at this mean square error.

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from copy import copy
 from functools import cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -83,6 +84,13 @@ class Fitting:
     def seeds(self, count: int) -> list[int]:
         return self.random.randint(2**31 - 1, size=count).tolist()
 
+    def shuffled(self) -> "Fitting":
+        """The same rows with their labels in random order."""
+        other, order = copy(self), self.random.permutation(len(self.labels))
+        other.labels = self.labels[order]
+        other.cases = self.cases.take(order)._replace(inputs=self.cases.inputs)
+        return other
+
     def network(self, seed: int, on_epoch: Callable[[], None] = lambda: None) -> Fitted:
         """Train one network. `seed` decides its start and its validation rows."""
         settings, cases, held_out = self.settings, self.cases, None
@@ -92,7 +100,15 @@ class Fitting:
             if held.sum() >= _FEWEST_VALIDATION_ROWS:
                 cases, held_out = cases.take(np.flatnonzero(~held)), cases.take(np.flatnonzero(held))
         start = self._start(cases, np.random.default_rng(seed))
-        vector, epoch, losses = train(start, cases, held_out, alpha=settings.alpha, max_epochs=settings.max_epochs, goal=settings.goal, on_epoch=on_epoch)
+        vector, epoch, losses = train(
+            start,
+            cases,
+            held_out,
+            alpha=settings.alpha,
+            max_epochs=settings.max_epochs,
+            goal=settings.goal,
+            on_epoch=on_epoch,
+        )
         layers = Layers.of(vector, cases)
         layers.V[:, :-1] *= self.scale > 0  # nothing trains the weights of a constant input
         return Fitted(layers, epoch, losses, held_out)

@@ -166,7 +166,9 @@ class Jacobian:
                 LinearOperator((self.n_weights,) * 2, product, dtype=weights.dtype)
                 for product in (lambda step: self.backward(self.forward(step)) + mu * step, precondition)
             )
-            return cg(system, right.astype(weights.dtype), rtol=_CG_TOLERANCE, maxiter=_CG_STEPS, M=inverse)[0]
+            return cg(system, right.astype(weights.dtype), rtol=_CG_TOLERANCE, maxiter=_CG_STEPS, M=inverse)[
+                0
+            ]
 
         return solve
 
