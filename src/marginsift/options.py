@@ -6,6 +6,7 @@ The docstrings below are the text of `--help`, so this module imports no numeric
 import dataclasses
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -305,7 +306,51 @@ class SelectOptions(TrainOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ResultOptions(CommonOptions):
+class CleanupOptions(CommonOptions):
+    """Options of cleaning up a map. In prediction each replaces the model's, and 0 turns it off.
+
+    Parameters
+    ----------
+    opening
+        Clean the map of whatever cannot hold a disc of this radius: metres if the scene has a CRS and
+        otherwise pixels, or with its unit, such as 2px.
+    closing
+        Then fill the gaps in the foreground that cannot hold a disc of this radius.
+    foreground
+        The one class that is opened and closed. By default all classes are opened.
+    majority
+        Then give each pixel the commonest class in a square of this many pixels a side, such as 3.
+    min_patch
+        Then merge patches of fewer pixels than this into their largest neighbour.
+    """
+
+    opening: float | str | None = None
+    closing: float | str | None = None
+    foreground: str | None = None
+    majority: int | None = None
+    min_patch: int | None = None
+
+    def radius(self, name: str) -> tuple[float, str]:
+        """The option `name` as a length and its unit, which is 'm', 'px' or ''."""
+        text = str(getattr(self, name)).strip()
+        unit = "px" if text.endswith("px") else "m" if text.endswith("m") else ""
+        with suppress(ValueError):
+            if 0 <= (length := float(text.removesuffix(unit))) < math.inf:
+                return length, unit
+        raise InputError(f"--{name} must be a radius such as 0.5m or 2px, not {text!r}.")
+
+    def refuse_cleanup(self, source: object) -> None:
+        """Refuse these options for a table."""
+        self.refuse(f"{source} is a table, which has no map to clean", *CleanupOptions.__annotations__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions(CleanupOptions, TrainOptions):
+    """Options of training a model, which stores the clean-up of its maps."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResultOptions(CleanupOptions):
     """Options of the commands that write predictions.
 
     Parameters

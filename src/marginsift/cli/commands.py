@@ -20,7 +20,7 @@ from marginsift.cli.models import export, info
 from marginsift.cli.parameters import FLAT, Data, Json, Output
 from marginsift.cli.running import run, say
 from marginsift.errors import MarginsiftError
-from marginsift.options import ClassifyOptions, SelectOptions, TrainOptions
+from marginsift.options import ClassifyOptions, ModelOptions, SelectOptions
 
 app = App(
     name="marginsift",
@@ -69,7 +69,7 @@ def classify(
 
 @app.command(sort_key=2)
 def train(
-    data: Data, /, *, output: Output, options: Annotated[TrainOptions | None, FLAT] = None, json: Json = False
+    data: Data, /, *, output: Output, options: Annotated[ModelOptions | None, FLAT] = None, json: Json = False
 ) -> None:
     """Train on a table or a labelled scene, measure the accuracy, and save the model.
 
@@ -78,7 +78,7 @@ def train(
     output
         The model file, such as model.msift.
     """
-    run("train", data, output, as_json=json, **(options or TrainOptions()).keywords())
+    run("train", data, output, as_json=json, **(options or ModelOptions()).keywords())
 
 
 @app.command(sort_key=3)

@@ -35,7 +35,7 @@ class Patches:
     def __init__(self, source: ClassBlocks) -> None:
         self.source = source
         self._starts, pieces, links = [0], [], []
-        right, bottoms = np.empty(0), {}
+        right, bottoms = np.empty(0), dict[int, np.ndarray]()
         for rows, columns in source.cores():
             block = self._label((rows, columns))
             numbers = np.zeros(len(block.classes), np.int64)

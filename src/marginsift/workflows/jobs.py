@@ -12,7 +12,7 @@ from marginsift.io.files import PathLike, input_paths, is_table, staging
 from marginsift.io.maps import map_paths
 from marginsift.model import Model, save
 from marginsift.model.selection_record import record_path
-from marginsift.options import ClassifyOptions, CommonOptions, TrainOptions
+from marginsift.options import ClassifyOptions, CommonOptions, ModelOptions
 from marginsift.parallel import ProgressCallback, thread_count
 from marginsift.report.command import command_line
 from marginsift.scenes.mapping import map_scene
@@ -20,6 +20,7 @@ from marginsift.scenes.matching import match_scene
 from marginsift.scenes.photos import are_photos, pictures_in
 from marginsift.workflows.buildings import predict_buildings
 from marginsift.workflows.importing import open_model, widened
+from marginsift.workflows.cleaning import cleanup_of, pixel_metres
 from marginsift.workflows.reading import open_samples, scene_of
 from marginsift.workflows.result import Result
 from marginsift.workflows.selecting import learn_from_selection
@@ -48,7 +49,7 @@ def train(
     notify : callable, optional
         Called with each notice as it arises.
     **options
-        Those of `marginsift.options.TrainOptions`.
+        Those of `marginsift.options.ModelOptions`: `TrainOptions` and `CleanupOptions`.
 
     Examples
     --------
@@ -56,11 +57,13 @@ def train(
     >>> result.overall_accuracy  # doctest: +SKIP
     """
     settings, paths, output, notices = (
-        TrainOptions(**options),
+        ModelOptions(**options),
         input_paths(data),
         Path(output),
         Notices(notify),
     )
+    if is_table(paths[0], settings.format):
+        settings.refuse_cleanup(paths[0])
     inputs = [Path(path) for path in (*paths, settings.labels, settings.mask) if path is not None]
     with staging([output], pictures_in(inputs), overwrite=settings.overwrite) as scratch:
         if record_path(paths[0]).exists():
@@ -69,7 +72,8 @@ def train(
             with open_samples(paths, settings, progress, notices) as (samples, scene):
                 from marginsift.workflows.learning import learn
 
-                model, _ = learn(samples, settings, progress, notices, scene=scene)
+                cleanup = cleanup_of(settings, samples.classes, scene and pixel_metres(scene.grid), notices)
+                model = replace(learn(samples, settings, progress, notices, scene=scene)[0], cleanup=cleanup)
         save(model, scratch / output.name)
     return Result(model, [output], notices, trained=True)
 
@@ -98,7 +102,12 @@ def predict(
     settings, output, notices = SiteOptions(**options), Path(output), Notices(notify)
     paths = input_paths(data) if data else []
     model, files = open_model(model, settings.range_file, notices)
+
+    def with_cleanup(model: Model, metres: float | None) -> Model:
+        return replace(model, cleanup=cleanup_of(settings, model.classes_, metres, notices, model.cleanup))
+
     if model.features == "buildings":
+        model = with_cleanup(model, getattr(model.layers, "cell", None))
         return predict_buildings(model, files, paths, output, settings, progress, notices)
     settings.refuse_site()
     paths = input_paths(paths)
@@ -107,6 +116,7 @@ def predict(
         from marginsift.io.tables import check_table_name
         from marginsift.workflows.tables import predict_table
 
+        settings.refuse_cleanup(paths[0])
         with staging([output], inputs, overwrite=settings.overwrite) as scratch:
             check_table_name(output)
             counts = predict_table(model, paths, scratch / output.name, settings, progress, notices)
@@ -121,6 +131,7 @@ def predict(
         scene_of(paths, settings, notices) as scene,
     ):
         model = widened(model, len(scene.names), notices) if settings.force else model
+        model = with_cleanup(model, pixel_metres(scene.grid))
         bands = match_scene(model, scene, settings.force, notices)
         drafts = [scratch / path.name for path in outputs]
         counts, _ = map_scene(model, scene, bands, drafts, thread_count(settings.jobs), progress, notices)
@@ -144,7 +155,7 @@ def classify(
     output : path
         The map, a GeoTIFF. The report has the same name, ending in `.html`.
     **options
-        Those of `marginsift.options.TrainOptions`, and `probability`.
+        Those of `marginsift.options.ModelOptions`, and `probability`.
     """
     settings, paths, notices = ClassifyOptions(**options), input_paths(data), Notices(notify)
     if is_table(paths[0]):
@@ -163,7 +174,8 @@ def classify(
         from marginsift.report.classification import write_classification
         from marginsift.workflows.learning import learn
 
-        model, _ = learn(samples, settings, progress, notices, scene=scene)
+        cleanup = cleanup_of(settings, samples.classes, pixel_metres(scene.grid), notices)
+        model = replace(learn(samples, settings, progress, notices, scene=scene)[0], cleanup=cleanup)
         if not sampled:  # a photo
             scene.survey(model.inputs.used)
         *drafts, report = (scratch / path.name for path in outputs)
