@@ -13,12 +13,12 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from marginsift.classifiers.svc import LARGEST_C, SVC, scale_gamma
-from marginsift.classifiers.training_set import TrainingSet, encode_labels
+from marginsift.classifiers.training_set import encode_labels
 from marginsift.engine.alternation import Alternation, Bags, Outcome
 from marginsift.engine.gram import PointGram
 from marginsift.engine.kernel import Kernel
 from marginsift.engine.one_against_rest import FORMULATIONS, OneAgainstRest
-from marginsift.engine.rows import distinct_rows
+from marginsift.engine.rows import distinct_in_spatial_order, distinct_rows
 from marginsift.engine.training import Tick, spread
 from marginsift.errors import InputError, listing
 from marginsift.parallel import ProgressCallback, thread_count
@@ -144,15 +144,17 @@ class MultiInstanceSVC(ClassifierMixin, BaseEstimator):
         gamma = {"auto": 1 / X.shape[1]}.get(str(self.gamma), self.gamma)
         gamma = scale_gamma(X) if gamma == "scale" else float(gamma)
         kernel = Kernel(self.kernel, gamma, int(self.degree), float(self.coef0))
-        distinct = TrainingSet(X, labels, len(classes))
-        vectors, costs, witness_costs = distinct.X, min(self.C, LARGEST_C) * class_weight, None
-        if self.formulation == "bag" and len(ids) < len(X):
-            vectors = np.vstack((vectors, grouped.reduce(np.add, X) / grouped.sizes[:, None]))
+        first, rows = distinct_in_spatial_order(np.require(X, requirements="W"), labels)
+        n_means = len(ids) if self.formulation == "bag" and len(ids) < len(X) else 0
+        vectors = X.take(np.pad(first, (0, n_means)), axis=0)
+        costs, witness_costs = min(self.C, LARGEST_C) * class_weight, None
+        if n_means:
+            vectors[-n_means:] = grouped.means(X)
             witness_costs = costs[bag_labels] * (grouped.sizes if self.class_weight == "balanced" else 1)
-        origin = kernel.origin(distinct.X)
+        origin = kernel.origin(vectors)
         gram = PointGram(kernel.form, kernel.points(vectors, origin))
         alternation = Alternation(
-            gram, distinct.inverse, grouped.numbers, costs[labels], witness_costs, self.tol, self.max_rounds
+            gram, rows, grouped.numbers, costs[labels], witness_costs, self.tol, self.max_rounds
         )
         threads = thread_count(self.n_jobs)
 
@@ -160,7 +162,7 @@ class MultiInstanceSVC(ClassifierMixin, BaseEstimator):
             seconds = (self.max_time or math.inf) / math.ceil(len(positives) * own_threads / threads)
             return alternation.solve(np.flatnonzero(labels == positives[number]), own_threads, tick, seconds)
 
-        outcomes = spread(solve, [len(distinct.X)] * len(positives), threads, "Training", self.progress)
+        outcomes = spread(solve, [len(first)] * len(positives), threads, "Training", self.progress)
         self.classes_, self.class_weight_, self.gamma_, self.bags_ = classes, class_weight, gamma, ids
         self.machine_ = self._machine(kernel, vectors, origin, dict(zip(positives, outcomes, strict=True)))
         self.positive_, self.witnesses_ = ~np.isin(labels, positives), np.full(len(ids), -1)

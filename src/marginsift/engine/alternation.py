@@ -17,9 +17,10 @@ from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from marginsift.engine.dual import Dual, _balanced
-from marginsift.engine.gram import PointGram
+from marginsift.engine.gram import Gram
 from marginsift.engine.state import COEFFICIENT, LOWER, RESIDUAL, UPPER
 from marginsift.engine.training import Tick
 
@@ -37,6 +38,11 @@ class Bags:
     def reduce(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
         """`operation` over the `values` of each bag's instances."""
         return operation.reduceat(values[self._order], self._starts)
+
+    def means(self, X: np.ndarray) -> np.ndarray:
+        """The mean row of each bag."""
+        shares = (1 / self.sizes).repeat(self.sizes)
+        return sparse.csr_array((shares, self._order, np.append(self._starts, len(X)))) @ X
 
     def best(self, values: np.ndarray) -> np.ndarray:
         """The instance with the highest value in each bag. Ties go to the first."""
@@ -66,7 +72,7 @@ class Alternation:
 
     Attributes
     ----------
-    gram : PointGram
+    gram : Gram
         Of the distinct instances and then, for MI-SVM, the mean of each bag.
     rows, bags, costs : ndarray of shape (n_instances,)
         The row of `gram`, the bag and C of each instance. Instances of two classes share no row.
@@ -74,7 +80,7 @@ class Alternation:
         C for the witness of each bag. Without it, this is mi-SVM.
     """
 
-    gram: PointGram
+    gram: Gram
     rows: np.ndarray
     bags: np.ndarray
     costs: np.ndarray

@@ -1,8 +1,9 @@
 """The multi-instance pipeline of Liu, Li and Xu (2019) on scaled arrays: bags, tuning and training."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from itertools import count, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,13 +20,14 @@ from marginsift.engine.rows import distinct_rows
 from marginsift.errors import InputError
 from marginsift.parallel import Progress, ProgressCallback, thread_count
 
-PAPER_C, PAPER_BAG_SIZE = 16.0, 50
+PAPER_BAG_SIZE = 50
 BAG_SIZES = (PAPER_BAG_SIZE, 15, 5)
 _FOLDS, _MOST_ROWS, _FEWEST_OF_A_BAG = 3, 2000, 32
-# gamma is "scale" times a power of two.
-_FARTHEST_POWER = 10
+CS = (16.0, 128.0, 1024.0, 2.0)  # the paper's first
+_GAMMA_FACTORS = np.array([1, 4, 1 / 4, 16, 64])  # of "scale"
+_MOST_STEPS = 5  # by which gamma is then halved or doubled
 _SEARCH = {"tol": 0.01, "max_rounds": 20}  # enough to rank settings
-_EXPECTED_SETTINGS = 12
+_EXPECTED_SETTINGS = 14
 
 
 class _Instances(NamedTuple):
@@ -83,7 +85,7 @@ def tune_bags(
     progress: ProgressCallback | None = None,
     symmetric: bool | None = None,
 ) -> dict[str, Any]:
-    """C, gamma and, without `bags`, the bag size. Those of the last two that are None are tuned.
+    """C, gamma and, without `bags`, the bag size. Those that are None are tuned.
 
     Parameters
     ----------
@@ -94,64 +96,70 @@ def tune_bags(
     bags : ndarray, optional
         The bag of each row. Without it, identical rows are one object with their majority class, and
         the objects of each class are clustered into bags of about `bag_size` rows.
-    C : float, default=16
     symmetric : bool, optional
         As in `MultiInstanceSVC`. By default it is true for clustered bags alone.
     """
-    random, C = check_random_state(random_state), float(C or PAPER_C)
+    random = check_random_state(random_state)
     sizes = BAG_SIZES if bags is None and bag_size is None else (_checked_size(bag_size),)
     sample, given = (_sample_objects(X, y, random), None) if bags is None else _sample_bags(y, bags, random)
     X, y, groups = X[sample.rows], sample.y, np.unique(units[sample.rows], return_inverse=True)[1]
     folds = grouped_folds(y, groups if given is None else _joined(groups, given), _FOLDS, random)
     folds = [(train, test) for train, test in folds if len(np.unique(y[train])) > 1]
     weights = sample.pixels * np.array([(class_weight or {}).get(k, 1.0) for k in range(y.max() + 1)])[y]
-    scale, seed, notify = scale_gamma(X), random.randint(2**31), progress or (lambda _: None)
-    scores: dict[tuple[int, int], float] = {}
+    seed, notify, tried = random.randint(2**31), progress or (lambda _: None), count()
 
     @cache
     def bags_of(size: int) -> np.ndarray:
         return fuzzy_bags(X, y, sample.pixels, size, seed, thread_count(n_jobs)) if given is None else given
 
-    def score(size: int, power: int) -> float:
-        if (size, power) not in scores:
-            done = Progress("Tuning", min(len(scores) / _EXPECTED_SETTINGS, 0.99))
-            model = MultiInstanceSVC(formulation, C=C, gamma=gamma or scale * 2.0**power, n_jobs=n_jobs)
-            model.set_params(symmetric=bags is None if symmetric is None else symmetric, **_SEARCH)
-            model.set_params(progress=progress and (lambda _: notify(done)))
-            right = 0.0
-            for train, test in folds:
-                model.class_weight = class_weight and {k: class_weight.get(k, 1.0) for k in set(y[train])}
-                model.fit(X[train], y[train], bags_of(size)[train])
-                right += weights[test] @ (model.predict(X[test]) == y[test])
-                if given is not None:  # bags are what is known, and their instances break the many ties
-                    right += weights[test] @ (model.predict(X[test], given[test]) == y[test])
-            scores[size, power] = round(right / weights.sum(), 10)
-        return scores[size, power]
+    @cache
+    def score(size: int, C: float, gamma: float) -> float:
+        done = Progress("Tuning", min(next(tried) / _EXPECTED_SETTINGS, 0.99))
+        model = MultiInstanceSVC(formulation, C=C, gamma=gamma, n_jobs=n_jobs, **_SEARCH)
+        model.set_params(symmetric=bags is None if symmetric is None else symmetric)
+        model.set_params(progress=progress and (lambda _: notify(done)))
+        right = 0.0
+        for train, test in folds:
+            model.class_weight = class_weight and {k: class_weight.get(k, 1.0) for k in set(y[train])}
+            model.fit(X[train], y[train], bags_of(size)[train])
+            right += weights[test] @ (model.predict(X[test]) == y[test])
+            if given is not None:  # bags are what is known, and their instances break the many ties
+                right += weights[test] @ (model.predict(X[test], given[test]) == y[test])
+        return round(right / weights.sum(), 10)
 
-    size, power = sizes[0], 0
+    Cs, gammas = (C,) if C else CS, [gamma] if gamma else (scale_gamma(X) * _GAMMA_FACTORS).tolist()
+    size, C, gamma = sizes[0], Cs[0], gammas[0]
     if len({label for _, test in folds for label in np.unique(y[test])}) > 1:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            size, power = _search(score, sizes, gamma is None)
+            size, C, gamma = _search(score, sizes, Cs, gammas)
     notify(Progress("Tuning", 1.0))
-    return {"C": C, "gamma": float(gamma or scale * 2.0**power)} | (
-        {"bag_size": size} if bags is None else {}
-    )
+    return {"C": float(C), "gamma": float(gamma)} | ({"bag_size": size} if bags is None else {})
 
 
-def _search(score: Callable[[int, int], float], sizes: tuple[int, ...], tune_gamma: bool) -> tuple[int, int]:
-    """The bag size and the power of gamma, improved in turn. Ties go to what was tried first."""
+def _search(
+    score: Callable[[int, float, float], float],
+    sizes: Sequence[int],
+    Cs: Sequence[float],
+    gammas: list[float],
+) -> tuple[int, float, float]:
+    """The best bag size, C and gamma that a search along one at a time finds. Ties go to the incumbent."""
+    best = (sizes[0], Cs[0], gammas[0])
+    if len(sizes) * len(Cs) * len(gammas) == 1:
+        return best
 
-    def climb(size: int, power: int, step: int) -> int:
-        while tune_gamma:
-            near = [each for each in (power, power - step, power + step) if abs(each) <= _FARTHEST_POWER]
-            if (best := max(near, key=lambda each: score(size, each))) == power:
-                break
-            power = best
-        return power
+    def improve(candidates: Iterable[tuple[int, float, float]]) -> bool:
+        nonlocal best
+        last, best = best, max((best, *candidates), key=lambda each: score(*each))
+        return best != last
 
-    power = climb(sizes[0], 0, 2)
-    size = max(sizes, key=lambda each: score(each, power)) if len(sizes) > 1 else sizes[0]
-    return size, climb(size, power, 1)
+    # Large bags fail abruptly where gamma is too low, so the first look at it is wide.
+    improve(product(sizes[:1], Cs[:1], gammas))
+    improve(product(sizes, Cs[:1], [best[2]]))
+    improve(product([best[0]], Cs, [best[2]]))
+    for _ in range(_MOST_STEPS if len(gammas) > 1 else 0):
+        if not improve(product([best[0]], [best[1]], (best[2] / 2, best[2] * 2))):
+            break
+    return best
 
 
 def _checked_size(bag_size: int | None) -> int:
