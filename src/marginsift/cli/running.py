@@ -79,6 +79,8 @@ def _print_result(result: "Result") -> None:
         verdict = f"Overall accuracy {percent(result.overall_accuracy)}, kappa {kappa}."
         print(verdict if training["n_test"] else "Accuracy was not measured.")
         print(training["test_design"])
+        if model.cleanup and training["n_test"]:
+            print(f"That accuracy is from before the clean-up ({model.cleanup.description}).")
         print(f"{model.description}.\n")
         columns["Labelled"] = [f"{count:,}" for count in training["n_samples"]]
         if training.get("n_kept"):

@@ -19,8 +19,8 @@ from marginsift.scenes.mapping import map_scene
 from marginsift.scenes.matching import match_scene
 from marginsift.scenes.photos import are_photos, pictures_in
 from marginsift.workflows.buildings import predict_buildings
-from marginsift.workflows.importing import open_model, widened
 from marginsift.workflows.cleaning import cleanup_of, pixel_metres
+from marginsift.workflows.importing import open_model, widened
 from marginsift.workflows.reading import open_samples, scene_of
 from marginsift.workflows.result import Result
 from marginsift.workflows.selecting import learn_from_selection

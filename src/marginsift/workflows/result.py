@@ -1,6 +1,6 @@
 """What a workflow returns."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,10 @@ class Result:
         }
         if self.trained:
             summary |= self.model.training
+        if self.model.cleanup:
+            summary["cleanup"] = asdict(self.model.cleanup)
+            if self.trained:
+                summary["accuracy_is_before_cleanup"] = True
         if self.counts is not None:
             summary["n_predicted"] = self.counts.tolist()
         return summary | {"notices": list(self.notices)}
