@@ -22,6 +22,7 @@ from marginsift.io.files import PathLike, existing, staging
 from marginsift.model.inputs import Inputs
 from marginsift.model.legend import Legend
 from marginsift.model.libsvm_reading import is_libsvm, read_libsvm
+from marginsift.model.magnitudes import check_magnitudes
 from marginsift.model.ranked import RankedMachine
 from marginsift.model.recipe import PLAIN_CLASSIFIERS, Classifier, Model, kind_of
 from marginsift.model.record import plain
@@ -96,7 +97,14 @@ def load(path: PathLike, *, range_file: PathLike | None = None) -> Model:
         with zipfile.ZipFile(path) as archive:
             manifest = json.loads(_member(archive, _MANIFEST, _MOST_MANIFEST_BYTES))
             _check_supported(path, manifest)
-            return _build(manifest, archive, Path(path).stat().st_size)
+            size = Path(path).stat().st_size
+            if sum(entry.compress_size for entry in archive.infolist()) > size:
+                raise ValueError("its members overlap")
+            model = _build(manifest, archive, size)
+            check_magnitudes(model)
+            # JSON can spell half a character, which no file of ours could then hold.
+            "".join([*model.inputs.names, *map(str, model.classes_)]).encode()
+            return model
     except ModelFileError:
         raise
     except Exception as error:  # Whatever the bytes provoke in zipfile, json or NumPy, the cause is the file.

@@ -17,6 +17,7 @@ from marginsift.io.files import PathLike, existing
 from marginsift.io.limits import check_limit
 from marginsift.model.inputs import Inputs
 from marginsift.model.legend import Legend
+from marginsift.model.magnitudes import check_magnitudes
 from marginsift.model.ranked import with_sorted_classes
 from marginsift.model.recipe import Model
 from marginsift.model.scaling import Scaling
@@ -121,7 +122,18 @@ def read_libsvm(path: PathLike, range_file: PathLike | None = None) -> LibsvmMod
         machine = replace(machine, vectors=vectors[:, used + 1 - first])
         training["range_file"] = source.name
     machine, legend = with_sorted_classes(machine, labels), Legend.of(np.sort(labels))
-    return LibsvmModel(inputs, scaling, machine, legend, training, range_file=source)
+    model = LibsvmModel(inputs, scaling, machine, legend, training, range_file=source)
+    try:
+        check_magnitudes(model)
+    except ValueError as error:
+        raise _damaged(path, "a LIBSVM model", "svm-train", error) from error
+    return model
+
+
+def _damaged(path: PathLike, what: str, program: str, error: Exception) -> ModelFileError:
+    return ModelFileError(
+        f"{path} is not {what}, or is damaged ({str(error)[:200]}). Give a file that {program} wrote."
+    )
 
 
 @contextmanager
@@ -136,9 +148,7 @@ def _lines(path: PathLike, what: str, program: str) -> Iterator[Iterator[bytes]]
     except InputError:
         raise
     except (OSError, OverflowError, ValueError) as error:
-        raise ModelFileError(
-            f"{path} is not {what}, or is damaged ({str(error)[:200]}). Give a file that {program} wrote."
-        ) from error
+        raise _damaged(path, what, program, error) from error
 
 
 def _header(path: PathLike, lines: Iterator[bytes]) -> dict[str, list[str]]:
