@@ -13,6 +13,7 @@ from cyclopts import App, CycloptsError, Parameter
 import marginsift
 from marginsift.building_options import SiteOptions
 from marginsift.cli.assess import assess, sample
+from marginsift.cli.bands import bands
 from marginsift.cli.buildings import buildings
 from marginsift.cli.compare import compare
 from marginsift.cli.curve import curve
@@ -128,6 +129,7 @@ app.command(assess, sort_key=4)
 app.command(sample, sort_key=8)
 app.command(compare, sort_key=6)
 app.command(curve, sort_key=7)
+app.command(bands, sort_key=9)
 app.command(buildings, sort_key=10)
 app.command(info, sort_key=11)
 app.command(export, sort_key=12)

@@ -11,6 +11,7 @@ from marginsift.workflows.describing import Info, info
 from marginsift.workflows.exporting import Export, export
 from marginsift.workflows.indian_pines import demo
 from marginsift.workflows.jobs import classify, predict, train
+from marginsift.workflows.ranking_bands import BandRanking, bands
 from marginsift.workflows.result import Result
 from marginsift.workflows.sampling import Sample, sample
 from marginsift.workflows.selecting import select
@@ -18,6 +19,7 @@ from marginsift.workflows.sizing import Curve, curve
 
 __all__ = [
     "Assessment",
+    "BandRanking",
     "BuildingResult",
     "Comparison",
     "Curve",
@@ -26,6 +28,7 @@ __all__ = [
     "Result",
     "Sample",
     "assess",
+    "bands",
     "buildings",
     "classify",
     "compare",
