@@ -47,6 +47,21 @@ def write_raster(path, values, *, size=SIZE, left=LEFT, mask=None, attributes=No
     return Path(path)
 
 
+def write_vrt(path, *sources, types=("UInt16",) * 4):
+    """A VRT of the test scene's grid, with the bands of one source or the first band of each."""
+    pairs = [(source, 1) for source in sources] if sources[1:] else [(sources[0], n) for n in range(1, 5)]
+    bands = "".join(
+        f'<VRTRasterBand dataType="{kind}"><SimpleSource><SourceFilename relativeToVRT="1">{source}'
+        f"</SourceFilename><SourceBand>{number}</SourceBand></SimpleSource></VRTRasterBand>"
+        for (source, number), kind in zip(pairs, types, strict=True)
+    )
+    Path(path).write_text(
+        f'<VRTDataset rasterXSize="60" rasterYSize="40"><SRS>{CRS}</SRS>'
+        f"<GeoTransform>{LEFT}, {SIZE}, 0, {TOP}, 0, {-SIZE}</GeoTransform>{bands}</VRTDataset>"
+    )
+    return Path(path)
+
+
 def write_array(stem, form, **arrays):
     """Save as 'npy', or as MATLAB does with 'v5', 'v7' (compressed) or 'v7.3'."""
     path = Path(f"{stem}.{'npy' if form == 'npy' else 'mat'}")

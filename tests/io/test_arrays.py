@@ -1,5 +1,6 @@
 """NumPy, MATLAB and ENVI cubes."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 import h5py
@@ -8,8 +9,12 @@ import pytest
 import rasterio
 from geodata import image, sample, truth, write_array, write_raster
 from rasterio.windows import Window
+from scene_mutants import SCENE_FORMS, mutate_scene
+from scipy.io import loadmat, matlab, savemat
+from scipy.sparse import csc_array
 
 from marginsift.errors import InputError
+from marginsift.io.matlab import variables
 from marginsift.io.scene import open_scene
 
 FORMS = ["npy", "v5", "v7", "v7.3"]
@@ -124,3 +129,46 @@ def test_wavelengths_of_a_geotiff():
         dataset.update_tags(2, ns="IMAGERY", CENTRAL_WAVELENGTH_UM="0.56")
     with open_scene([path], print) as scene:
         assert scene.wavelengths == [490, 560, 665, None]
+
+
+def test_swapped_labels_of_a_square_cube_are_named():
+    cube = write_array("cube", "npy", cube=CUBE[:, :40])
+    assert "swapped" not in sample(cube, write_array("ids", "npy", ids=IDS[:, :40]))[1]
+    assert "0% of the bands' variance, and" in sample(cube, write_array("ids", "npy", ids=IDS[:, :40].T))[1]
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_matlab_arrays_are_those_that_scipy_reads(is_packed):
+    random, kinds = (
+        np.random.default_rng(0),
+        ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"],
+    )
+    arrays = {
+        "v" * (1 + 3 * place): random.integers(0, 99, random.integers(1, 5, 2 + place % 2)).astype(kind)
+        for place, kind in enumerate(kinds)
+    }
+    others = {"text": "abc", "record": {"a": IDS}, "cell": np.array([1, "a"], object), "wave": IDS * 1j}
+    savemat("a.mat", others | arrays | {"sparse": csc_array(IDS)}, do_compression=is_packed)
+    with ExitStack() as stack:
+        found, expected = variables(Path("a.mat"), stack), loadmat("a.mat")
+        assert list(found) == list(arrays)
+        for name, variable in found.items():
+            np.testing.assert_array_equal(variable.load().T, expected[name], strict=True)
+
+
+def test_files_that_matlab_wrote_on_several_machines():
+    files = sorted(Path(matlab.__file__).parent.glob("tests/data/test3dmatrix_*.mat"))
+    if not files:
+        pytest.skip("this SciPy lacks its test files")
+    for file in files:
+        with open_scene([file], print) as scene:
+            expected = np.moveaxis(loadmat(file)["test3dmatrix"], -1, 0)
+            np.testing.assert_array_equal(scene.read(scene.grid.whole, range(4)), expected)
+
+
+@pytest.mark.parametrize("form", SCENE_FORMS)
+def test_damaged_headers_get_clear_refusals(tmp_path, form):
+    outcome = mutate_scene(form, tmp_path, 150)
+    assert not outcome.failures
+    assert outcome.accepted
+    assert outcome.refused or form == "VRT sources"

@@ -1,9 +1,24 @@
 """What is sampled from awkward scenes and labels."""
 
+import gzip
+
 import numpy as np
 import pytest
 import shapely
-from geodata import CRS, LEFT, TOP, box, image, in_plots, plots, sample, truth, write_raster, write_vectors
+from geodata import (
+    CRS,
+    LEFT,
+    TOP,
+    box,
+    image,
+    in_plots,
+    plots,
+    sample,
+    truth,
+    write_raster,
+    write_vectors,
+    write_vrt,
+)
 from rasterio import warp
 
 from marginsift.errors import InputError
@@ -96,12 +111,83 @@ def test_scale_and_offset(tmp_path, labels):
     assert_samples(sample(path, labels)[0], in_plots(), image() * 0.5 - 8)
 
 
-@pytest.mark.parametrize("driver", ["GTiff", "ENVI"])
-def test_a_truncated_raster_is_refused(tmp_path, labels, driver):
-    path = write_raster(tmp_path / "a.img", image(), driver=driver)
-    path.write_bytes(path.read_bytes()[:-2000])
+@pytest.mark.parametrize(
+    "profile",
+    [
+        *({"driver": driver} for driver in ("GTiff", "COG", "ENVI", "EHdr", "PNG", "JPEG", "JP2OpenJPEG")),
+        {"mask": in_plots()},
+        {"attributes": {"scales": [0.5] * 3}, "bigtiff": "yes"},
+    ],
+    ids=lambda profile: profile.get("driver", next(iter(profile))),
+)
+def test_a_raster_cut_anywhere_is_refused(tmp_path, labels, profile):
+    path = write_raster(tmp_path / "a.img", (image()[:3] // 8).astype("uint8"), **profile)
+    whole = path.read_bytes()
+    assert sample(path, labels)[0].X.shape == (240, 3)
+    for length in (len(whole) // 3, len(whole) - 130, len(whole) - 30):
+        path.write_bytes(whole[:length])
+        with pytest.raises(InputError, match=r"truncated|Give a whole"):
+            sample(path, labels)
+
+
+def test_a_truncated_shapefile_is_refused(tmp_path, scene):
+    path = write_vectors(tmp_path / "a.shp", plots())
+    path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(InputError, match="truncated"):
-        sample(path, labels)
+        sample(scene, path)
+
+
+def test_envi_headers_as_programs_write_them(tmp_path, labels):
+    header, cube = tmp_path / "a.hdr", tmp_path / "a.BSQ"
+    header.write_bytes(
+        b"ENVI\r\nsamples = 60\r\nlines = 40\r\nbands = 4\r\ndata type = 12\r\nbyte order = 1\r\n"
+        b"Header Offset = 16\r\ninterleave = bsq\r\nfile compression = 1\r\nband names = {bleu, v\xe9g, c, d}\r\n"
+        b"BBL = {1.000000e+00, 1.00,\r\n 0.000000e+00, 0.00}\r\n"
+    )
+    ids = write_raster(tmp_path / "ids.tif", ((truth() + 1) * in_plots()).astype("uint8"))
+    with pytest.raises(InputError, match="no data file"):
+        sample(header, ids)
+    cube.write_bytes(gzip.compress(bytes(16) + image(">u2").tobytes()))
+    for paths in (header, [cube, header]):
+        assert_samples(sample(paths, ids)[0], in_plots(), image()[:2])
+    cube.write_bytes(cube.read_bytes()[:-100])
+    with pytest.raises(InputError, match="truncated"):
+        sample(header, ids)
+
+
+def test_a_vrt_of_mixed_types_with_a_mask_on_one_band(tmp_path, labels):
+    valid = np.ones((40, 60), "uint8")
+    valid[2] = 0
+    write_raster(tmp_path / "valid.tif", 255 * valid)
+    write_raster(tmp_path / "a.tif", image("float32")[0] + 0.5)
+    write_raster(tmp_path / "b.tif", image("int16")[1])
+    path = write_vrt(tmp_path / "a.vrt", "a.tif", "b.tif", types=("Float32", "Int16"))
+    mask = (
+        '<MaskBand><VRTRasterBand dataType="Byte"><SimpleSource><SourceFilename relativeToVRT="1">valid.tif'
+        "</SourceFilename></SimpleSource></VRTRasterBand></MaskBand></VRTRasterBand></VRTDataset>"
+    )
+    path.write_text(path.read_text().replace("</VRTRasterBand></VRTDataset>", mask))
+    assert_samples(sample(path, labels)[0], in_plots() & (valid > 0), image()[:2] + [[[0.5]], [[0]]])
+
+
+def test_a_pictures_transparent_colour_needs_all_three_bands(tmp_path, labels):
+    values = (image()[:3] // 8).astype("uint8")
+    values[:, 2], values[0, 3] = 0, 0
+    path = write_raster(tmp_path / "a.png", values, driver="PNG", nodata=0)
+    assert_samples(sample(path, labels)[0], in_plots() & (np.arange(40) != 2)[:, None], values)
+
+
+def test_an_image_without_a_crs_takes_labels_as_they_are(tmp_path, labels):
+    assert_samples(sample(write_raster(tmp_path / "a.tif", image(), crs=None), labels)[0], in_plots())
+    with pytest.raises(InputError, match=r"500050.*EPSG:32633.*x 0 to 600.*no CRS"):
+        sample(write_raster(tmp_path / "a.tif", image(), crs=None, left=0), labels)
+
+
+def test_a_band_of_codes_is_named(tmp_path, scene, labels):
+    assert "--exclude" not in sample(scene, labels)[1]
+    path = write_raster(tmp_path / "a.tif", np.concatenate([image(), 2 * in_plots()[None].astype("uint16")]))
+    assert "band 5 has only 0 2. If they are, add --exclude 5." in sample(path, labels)[1]
+    assert "--exclude" not in sample(path, labels, exclude=["5"])[1]
 
 
 def test_a_raster_past_the_limit_is_refused(tmp_path, labels):

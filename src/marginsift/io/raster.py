@@ -105,7 +105,7 @@ class Raster:
 
     def names(self) -> list[str]:
         """Each band's description or wavelength, or ''."""
-        described = self.dataset.descriptions
+        described = self._descriptions()
         return [
             (described[band - 1] or self.dataset.tags(band).get("wavelength", "")).strip()
             for band in self.bands
@@ -114,7 +114,7 @@ class Raster:
     def wavelengths(self) -> list[float | None]:
         """Each band's wavelength in nanometres, where the file gives it."""
         dataset = self.dataset
-        units, described = dataset.tags().get("wavelength_units", ""), dataset.descriptions
+        units, described = dataset.tags().get("wavelength_units", ""), self._descriptions()
         tags = {band: dataset.tags(band) | dataset.tags(band, ns="IMAGERY") for band in self.bands}
         return plausible([band_wavelength(own, described[band - 1], units) for band, own in tags.items()])
 
@@ -197,6 +197,12 @@ class Raster:
         if is_plain and dataset.dtypes[0] in ("uint8", "int8", "uint16", "int16") and self._lies_on(grid):
             return self._read(dataset.read, 1, window, (window.height, window.width))
         return None
+
+    def _descriptions(self) -> Sequence[str | None]:
+        try:
+            return self.dataset.descriptions
+        except UnicodeError:  # as from an ENVI header with Latin-1 accents
+            return [None] * self.dataset.count
 
     def _lies_on(self, grid: Grid) -> bool:
         own = self.grid

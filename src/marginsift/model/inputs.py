@@ -168,10 +168,11 @@ class Inputs:
             notify(problem)
         return self.used
 
-    def strays(self, ranges: np.ndarray | None) -> list[str]:
+    def strays(self, ranges: np.ndarray | None, mirrored: np.ndarray | None = None) -> list[str]:
         """Describe the features whose bulk in a new scene lies far from that in training.
 
         Clouds move one tail and a season shifts the bulk by less than its spread, so neither counts.
+        `mirrored` are the ranges that the features would have with the scene's bands reversed.
         """
         if self.ranges is None or ranges is None:
             return []
@@ -183,7 +184,7 @@ class Inputs:
         # Reflectance where training had digital numbers lies near 0, which may be within the spread.
         is_far |= 20 * np.abs(ranges).max(axis=0) < np.abs(middle)
         moved = np.abs(new_middle - middle)
-        if 4 * np.abs(new_middle[::-1] - middle).sum() < moved.sum() > 0.25 * spread.sum():  # reversed
+        if mirrored is not None and 4 * np.abs(mirrored[2] - middle).sum() < moved.sum() > spread.sum() / 4:
             is_far |= moved > 0.25 * spread
         return [
             f"{describe(self.names, self.used[i])} has {new_low[i]:.4g} to {new_high[i]:.4g} "

@@ -6,6 +6,7 @@ from marginsift.errors import InputError, Notify, listing
 from marginsift.features.colour import named_colours
 from marginsift.io.arrays import BANDS_FIRST
 from marginsift.io.files import is_array
+from marginsift.io.names import describe
 from marginsift.io.scene import Scene
 from marginsift.model import Model
 from marginsift.model.inputs import value_ranges
@@ -28,9 +29,17 @@ def match_scene(model: Model, scene: Scene, force: bool, notify: Notify) -> list
         bands = inputs.match_wavelengths(scene.name, scene.wavelengths, force, notify) or inputs.match_bands(
             scene.name, scene.names, force, notify
         )
-    ranges = value_ranges(scene.survey(bands))
+    mirror = [len(scene.names) - 1 - band for band in bands]
+    mirrored = None if mirror == bands[::-1] else value_ranges(scene.survey(mirror))
+    survey = scene.survey(bands)  # last, as it decides which zeros are data
+    ranges = value_ranges(survey)
+    if ranges is not None and mirror == bands[::-1]:
+        mirrored = ranges[:, ::-1]
+    if len(survey) and (empty := np.compress(np.isnan(survey).all(axis=0), bands).tolist()):
+        names = listing(describe(scene.names, band) for band in empty)
+        notify(f"{scene.name} seems to have no data in {names}, which the model needs. Train with --exclude.")
     # Photos differ in light far more than scenes do, and their units are known.
-    if not (knows_colours and scene.is_colour) and (strays := inputs.strays(ranges)):
+    if not (knows_colours and scene.is_colour) and (strays := inputs.strays(ranges, mirrored)):
         problem = f"{scene.name} lies far outside the training data: {listing(strays, 8)}."
         if not force:
             raise InputError(f"{problem} Check the bands' order and units, or add --force to map it anyway.")

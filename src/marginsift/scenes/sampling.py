@@ -14,7 +14,7 @@ from marginsift.model.inputs import Inputs, value_ranges
 from marginsift.model.samples import Samples, present_classes
 from marginsift.options import TrainOptions
 from marginsift.parallel import Progress, ProgressCallback
-from marginsift.scenes.suspects import name_coded_bands, refuse_labels_as_band
+from marginsift.scenes.suspects import name_coded_bands, name_transposed_labels, refuse_labels_as_band
 from marginsift.scenes.tiles import read_features
 
 
@@ -39,6 +39,7 @@ def sample_scene(
     survey = scene.survey(bands)
     X = read_pixels(scene, labels.pixels, bands, progress)
 
+    name_transposed_labels(scene, source, labels, lambda pixels: read_pixels(scene, pixels, bands), notify)
     is_empty = np.isnan(X)
     is_live = ~is_empty.all(axis=0)
     if not is_live.any():

@@ -1,17 +1,20 @@
-"""Bands that were probably not meant as features."""
+"""Bands that were probably not meant as features, and labels that probably lie the wrong way."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from marginsift.errors import InputError, Notify, listing
 from marginsift.io.files import is_array
+from marginsift.io.labels import Labels
 from marginsift.io.names import describe
 from marginsift.io.scene import Scene
 
 _MOST_CODES = 12
 _FEWEST_MEASUREMENTS = 50
+_PIXELS_TRIED = 2000
+_CLEAR_GAIN = 0.15
 
 
 def refuse_labels_as_band(scene: Scene, labels: Path) -> None:
@@ -39,3 +42,39 @@ def name_coded_bands(scene: Scene, bands: Sequence[int], values: np.ndarray, not
             f"Used as features, but like a cloud mask, a quality flag or a dead band: {listing(found)}. "
             f"If they are, add --exclude {','.join(str(band + 1) for band, _ in coded)}."
         )
+
+
+def name_transposed_labels(
+    scene: Scene, source: Path, labels: Labels, read: Callable[[np.ndarray], np.ndarray], notify: Notify
+) -> None:
+    """On a square scene without coordinates, only the values can show that rows and columns are swapped."""
+    side = scene.grid.width
+    if (
+        labels.shapes is not None
+        or scene.grid.height != side
+        or (scene.grid.is_placed and not is_array(source))
+    ):
+        return
+    step = 1 + len(labels.y) // _PIXELS_TRIED
+    rows, columns = np.divmod(labels.pixels[::step], side)
+    given, swapped = (
+        _explained(read(pixels), labels.y[::step])
+        for pixels in (rows * side + columns, columns * side + rows)
+    )
+    if swapped > given + _CLEAR_GAIN and len(rows) >= 10 * len(labels.classes) + 50:
+        notify(
+            f"{source} seems to have its rows and columns swapped: its classes explain {given:.0%} of the "
+            f"bands' variance, and {swapped:.0%} if it is transposed."
+        )
+
+
+def _explained(X: np.ndarray, y: np.ndarray) -> float:
+    """The share of variance that lies between the classes, as a mean over the bands."""
+    X = X[:, ~np.isnan(X).all(axis=0)]
+    is_complete = ~np.isnan(X).any(axis=1)
+    X, y = X[is_complete], y[is_complete]
+    if not X.size:
+        return np.nan
+    X = X - X.mean(axis=0)
+    between = sum(np.sum(y == label) * X[y == label].mean(axis=0) ** 2 for label in np.unique(y))
+    return float(np.mean(between / np.maximum((X**2).sum(axis=0), 1e-300)))
