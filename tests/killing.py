@@ -73,7 +73,7 @@ def _contents():
 
 
 def _stop(number, aim, delay):
-    """Run a fork. Returns its last stage, the time to end, when each stage began and the lines of renaming."""
+    """Run a fork. Returns its last stage, the time to end, when stages began and the lines of renaming."""
     reading, writing = os.pipe()
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         child = os.fork()
@@ -84,7 +84,7 @@ def _stop(number, aim, delay):
             os._exit(0)
     os.close(writing)
     starts, lines, sent = [], 0, np.nan
-    with open(reading, "rb", buffering=0) as marks:
+    with os.fdopen(reading, "rb", buffering=0) as marks:
         while mark := marks.read(1):
             if mark == b".":
                 lines += 1

@@ -1,5 +1,6 @@
 """Mistakes, faults and start-up."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from geodata import FIXED, table_rows, truth, write_csv, write_raster
+from killing import stops
 
 from marginsift import workflows
 
@@ -66,6 +68,14 @@ def test_ctrl_c_while_mapping_leaves_nothing(command, monkeypatch):
     )
     assert command(*f"classify {SCENE} -o map.tif".split()) == 130
     assert contents() == before
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+def test_a_kill_leaves_whole_files_and_no_pile_of_scratch_folders(tmp_path):
+    for stop in stops(tmp_path, ["training", "writing", "renaming", "renaming"]):
+        assert len(stop.files) == 4
+        assert set(stop.files.values()) <= ({"earlier", "new"} if stop.stage == "renaming" else {"earlier"})
+        assert stop.scratch_folders <= 1
 
 
 def test_a_full_disk_leaves_the_earlier_map(command):

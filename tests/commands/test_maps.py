@@ -9,6 +9,7 @@ from geodata import FIXED, NAMES, box, image, plots, read_raster, truth, write_r
 
 from marginsift import load, workflows
 from marginsift.errors import InputError
+from marginsift.io.scene import open_scene
 
 TRAINING = ("--labels", "plots.gpkg", "--c", 10, "--gamma", 0.5)
 CLASSIFY = ("classify", "scene.tif", *TRAINING, "-o", "map.tif")
@@ -177,21 +178,64 @@ def test_the_demo(command):
 
 
 @pytest.mark.parametrize(
-    ("folder", "images", "labels", "n_labelled", "accuracy"),
+    ("images", "labels", "n_labelled", "accuracy"),
     [
-        ("amazon_landsat5", "*.TIF", "training_polygons.geojson", 4410, 0.97),
-        ("amazon_sentinel2", "sentinel2.tif", "training_polygons.geojson", 2370, 0.85),
-        ("landsat7_022049", "*1999*.gtif", "training_data.shp", 718, 0.7),
-        ("landsat7_022049", "*1999*.gtif", "training_data.gtif", 718, 0.7),
+        ("amazon_landsat5/*.TIF", "training_polygons.geojson", 4410, 0.97),
+        ("amazon_sentinel2/sentinel2.tif", "training_polygons.geojson", 2370, 0.85),
+        ("landsat7_022049/*1999*.gtif", "training_data.shp", 718, 0.7),
+        ("landsat7_022049/*2002*.gtif", "training_data.gtif", 718, 0.5),
+        ("nc_landsat/lsat7_*.tif", "landsat96_polygons.shp", 1911, 0.6),
+        ("salinas_a/SalinasA_corrected.mat", "SalinasA_gt.mat", 5348, 0.9),
+        ("indian_pines/*corrected.npy", "Indian_pines_gt.npy", 10_249, 0.4),
     ],
 )
-def test_real_scenes(command, shared_data, folder, images, labels, n_labelled, accuracy):
-    folder = shared_data / "scenes" / folder
-    result = command.json(
-        "classify", *sorted(folder.glob(images)), "--labels", folder / labels, "-o", "map.tif"
-    )
+def test_real_scenes_as_they_lie(command, shared_data, images, labels, n_labelled, accuracy):
+    paths = sorted((shared_data / "scenes").glob(images))
+    options = ("--labels", paths[0].with_name(labels), "--c", 10, "--gamma", 0.01)
+    result = command.json("classify", *paths, *options, "-o", "map.tif")
     assert sum(result["n_samples"]) == n_labelled
     assert result["overall_accuracy"] > accuracy
+    assert ("add --exclude 8." in command.err) == ("landsat7" in images)
+    assert "swapped" not in command.err
+
+
+def test_real_cubes_agree_and_real_clouds_pass(command, shared_data):
+    pines, landsat = (shared_data / "scenes" / name for name in ("indian_pines", "landsat7_022049"))
+    with open_scene([pines / "indian_pines_envi.hdr"], print) as scene:
+        cube = np.moveaxis(scene.read(scene.grid.whole, range(200)), 0, -1)
+        assert scene.wavelengths == np.loadtxt(pines / "bands.csv", delimiter=",", skiprows=1)[:, 3].tolist()
+    np.testing.assert_array_equal(cube, np.load(pines / "Indian_pines_corrected.npy"))
+    clear, cloudy = sorted(landsat.glob("LE*.gtif"))
+    model = workflows.train(
+        clear, "a.msift", labels=landsat / "training_data.shp", exclude=["8"], **FIXED
+    ).model
+    assert workflows.predict(model, cloudy, "map.tif").counts.sum() == 250 * 250
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_blocks_and_threads_give_the_map_of_the_whole(command, monkeypatch, seed):
+    random = np.random.default_rng(seed)
+    height, width = 2 * random.integers(8, 40, 2)
+    ids = random.integers(1, 4, (height, width), "uint8")
+    fine = (random.normal(size=(2, height, width)) + ids).astype("float32")
+    coarse = random.integers(0, 30, (height // 2, width // 2), "int16")
+    fine[0, random.random(ids.shape) < 0.1] = fine[1, : random.integers(height // 2)] = np.nan
+    paths = [write_raster("coarse.tif", coarse, size=20, nodata=0), write_raster("fine.tif", fine)]
+    labels = write_raster("ids.tif", ids * (random.random(ids.shape) < 0.3))
+    whole = np.array([np.where(coarse, coarse, np.nan).repeat(2, 0).repeat(2, 1), *fine])
+    valid, models = ~np.isnan(whole).any(axis=0), []
+    for side in (512, *(16 * random.integers(1, 4, 2))):
+        for module in ("mapping", "sampling"):
+            monkeypatch.setattr(f"marginsift.scenes.{module}.block_side", lambda _, side=int(side): side)
+        options = {"jobs": int(random.integers(1, 5)), "overwrite": True}
+        models.append(workflows.train(paths, "a.msift", labels=labels, **FIXED, **options).model)
+        workflows.predict(models[-1], paths, "map.tif", probability=bool(seed % 2), **options)
+        expected = np.zeros_like(ids)
+        expected[valid] = models[0].predict(whole[:, valid].T)
+        np.testing.assert_array_equal(read_raster("map.tif")[0].filled(0), expected)
+        if seed % 2:
+            chances = read_raster("map_probability.tif").data
+            np.testing.assert_array_equal(chances[:, valid].argmax(axis=0) + 1, expected[valid])
 
 
 def test_bands_of_another_sensor_are_never_shuffled_by_their_names(command):

@@ -141,7 +141,8 @@ def test_envi_headers_as_programs_write_them(tmp_path, labels):
     header, cube = tmp_path / "a.hdr", tmp_path / "a.BSQ"
     header.write_bytes(
         b"ENVI\r\nsamples = 60\r\nlines = 40\r\nbands = 4\r\ndata type = 12\r\nbyte order = 1\r\n"
-        b"Header Offset = 16\r\ninterleave = bsq\r\nfile compression = 1\r\nband names = {bleu, v\xe9g, c, d}\r\n"
+        b"Header Offset = 16\r\ninterleave = bsq\r\nfile compression = 1\r\n"
+        b"band names = {bleu, v\xe9g, c, d}\r\n"
         b"BBL = {1.000000e+00, 1.00,\r\n 0.000000e+00, 0.00}\r\n"
     )
     ids = write_raster(tmp_path / "ids.tif", ((truth() + 1) * in_plots()).astype("uint8"))
@@ -167,7 +168,9 @@ def test_a_vrt_of_mixed_types_with_a_mask_on_one_band(tmp_path, labels):
         "</SourceFilename></SimpleSource></VRTRasterBand></MaskBand></VRTRasterBand></VRTDataset>"
     )
     path.write_text(path.read_text().replace("</VRTRasterBand></VRTDataset>", mask))
-    assert_samples(sample(path, labels)[0], in_plots() & (valid > 0), image()[:2] + [[[0.5]], [[0]]])
+    assert_samples(
+        sample(path, labels)[0], in_plots() & (valid > 0), np.array([image()[0] + 0.5, image()[1]])
+    )
 
 
 def test_a_pictures_transparent_colour_needs_all_three_bands(tmp_path, labels):
