@@ -27,6 +27,7 @@ class CurveOptions(TrainOptions):
 
     classifier: Literal["svm"] = dataclasses.field(default="svm", init=False)
     bags: str | None = dataclasses.field(default=None, init=False)
+    smoothing: None = dataclasses.field(default=None, init=False)
     select: str | None = dataclasses.field(default=None, init=False)
     budget: float | None = dataclasses.field(default=None, init=False)
     set: Sequence[str] = dataclasses.field(default=(), init=False)

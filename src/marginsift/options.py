@@ -168,6 +168,8 @@ class TrainOptions(TableOptions):
     features
         What the classifier sees: the bands or columns (default), brightness and colour differences
         (ycbcr), the band means of watershed objects, or bands smoothed within edges (spatial).
+    smoothing
+        For spatial, the filter's strength. By default it is tuned, down to none.
     rgb
         For ycbcr, the red, green and blue bands or columns if their names do not say, such as 3,2,1.
     select
@@ -198,6 +200,7 @@ class TrainOptions(TableOptions):
     scale: Literal["standard", "minmax", "none"] = "standard"
     tuner: Literal["grid", "bayes"] = "grid"
     features: Literal["bands", "ycbcr", "objects", "spatial"] = "bands"
+    smoothing: Literal["light", "medium", "strong"] | None = None
     rgb: str | None = None
     select: str | None = None
     budget: float | None = None
@@ -231,6 +234,10 @@ class TrainOptions(TableOptions):
             )
         if self.select is None:
             self.refuse("No selector was chosen with --select", "budget", "set")
+        if self.smoothing not in (None, "light", "medium", "strong"):
+            raise InputError(f"--smoothing must be light, medium or strong, not {self.smoothing!r}.")
+        if self.features != "spatial":
+            self.refuse("--features is not spatial", "smoothing")
         if self.features != "ycbcr":
             self.refuse("--features is not ycbcr", "rgb")
         elif self.band_count:
@@ -297,6 +304,7 @@ class SelectOptions(TrainOptions):
     select: str | None = dataclasses.field(default=None, init=False)
     classifier: Literal["svm"] = dataclasses.field(default="svm", init=False)
     bags: str | None = dataclasses.field(default=None, init=False)
+    smoothing: None = dataclasses.field(default=None, init=False)
     method: str = "margin"
 
     def __post_init__(self) -> None:

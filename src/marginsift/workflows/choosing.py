@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from marginsift.assessment import mcnemar
 from marginsift.assessment.units import gap_blocks
-from marginsift.classifiers.folds import stratified_sample
+from marginsift.classifiers.folds import grouped_folds, stratified_sample
+from marginsift.classifiers.svc import SVC
 from marginsift.classifiers.tuned import TunedSVC
 from marginsift.errors import InputError, Notify
 from marginsift.features.layers import Layers
@@ -20,7 +22,8 @@ from marginsift.options import TrainOptions
 from marginsift.parallel import Progress, ProgressCallback
 from marginsift.scenes.sampling import read_pixels
 
-_TRIAL_ROWS = 3000
+_TRIAL_ROWS, _TRIAL_FOLDS = 3000, 5
+_LUCK = 0.1
 _TRIAL_CS, _TRIAL_GAMMAS = [1, 16, 256], np.array([1 / 16, 1 / 2])
 _WHITENING_PIXELS = 20_000
 
@@ -52,15 +55,26 @@ def choose_features(
     survey = read(nearby, None)
     is_valid = ~np.isnan(survey).any(axis=1)
     nearby, survey = nearby[is_valid], survey[is_valid]
+    layers: Layers | None
     if options.features == "objects":
-        layers: Layers | None = Objects.fit(survey)
+        layers = Objects.fit(survey)
     else:
+
+        def whitened(strength: str, wanted: np.ndarray) -> tuple[Spatial, np.ndarray]:
+            plain = Spatial.fit(survey, strength)
+            around, X = np.split(read(np.concatenate([nearby, wanted]), plain), [len(nearby)])
+            recipe = plain.whitened(around, STRENGTHS[strength][1])
+            return recipe, X @ recipe.projection
+
         folds = samples.unit_name
         if folds.startswith("blocks") and (gaps := gap_blocks(pixels, scene.grid.height, scene.grid.width)):
             samples = replace(samples, tuning_units=gaps[0])
             folds = f"blocks of {gaps[1]} x {gaps[1]} pixels, as wide as the gaps between the labels"
-        layers, verdict = _best_smoothing(samples, part, nearby, survey, read, options, progress)
-        notify(f"Smoothing: {verdict}. The folds were of {folds}.")
+        if options.smoothing:
+            layers = whitened(options.smoothing, pixels[:0])[0]
+        else:
+            layers, verdict = _best_smoothing(samples, part, whitened, options, progress)
+            notify(f"Smoothing: {verdict}. The folds were of {folds}.")
     if layers is None:
         return samples
     count = len(pixels) * len(layers.names)
@@ -113,36 +127,39 @@ def _pixels_around(pixels: np.ndarray, scene: Scene, seed: int) -> np.ndarray:
 def _best_smoothing(
     samples: Samples,
     part: np.ndarray,
-    nearby: np.ndarray,
-    survey: np.ndarray,
-    read: Callable[[np.ndarray, Layers], np.ndarray],
+    whitened: Callable[[str, np.ndarray], tuple[Spatial, np.ndarray]],
     options: TrainOptions,
     progress: ProgressCallback | None,
 ) -> tuple[Spatial | None, str]:
-    """The filter that scores best in cross-validation, or None if the bands themselves do, and why."""
+    """The filter that scores best in cross-validation, or None for the bands themselves, and why."""
     assert samples.pixels is not None
-    rows = np.flatnonzero(part)
-    rows = rows[stratified_sample(samples.y[rows], _TRIAL_ROWS, np.random.RandomState(options.seed))]
+    random, rows = np.random.RandomState(options.seed), np.flatnonzero(part)
+    rows = rows[stratified_sample(samples.y[rows], _TRIAL_ROWS, random)]
+    y, groups = samples.y[rows], samples.groups[rows]
+    folds = [fold for fold in grouped_folds(y, groups, _TRIAL_FOLDS, random) if np.ptp(y[fold[0]])]
+    tested = np.concatenate([rows[:0], *(test for _, test in folds)])
+    if len(np.unique(y[tested])) < 2:
+        return None, "none, since too few labels lie apart to test a filter on"
 
-    def score(X: np.ndarray) -> float:
+    def held_out_labels(X: np.ndarray) -> np.ndarray:
         X = Scaling.fit(X, options.scale).apply(X)
         gammas = _TRIAL_GAMMAS / (X.var(axis=0).sum() or 1)
-        search = TunedSVC(
-            C=_TRIAL_CS, gamma=gammas, cv=5, refit=False, n_jobs=options.jobs, random_state=options.seed
-        )
-        return search.fit(X, samples.y[rows], groups=samples.groups[rows]).best_score_
+        search = TunedSVC(C=_TRIAL_CS, gamma=gammas, cv=folds, refit=False, n_jobs=options.jobs).fit(X, y)
+        svc = SVC(**search.best_params_, n_jobs=options.jobs)
+        return np.concatenate([svc.fit(X[train], y[train]).predict(X[test]) for train, test in folds])
 
-    recipes: dict[str, Spatial | None] = {"none": None}
-    scores = {"none": score(samples.X[rows])}
-    if np.isnan(scores["none"]):
-        return None, "none, since too few labels lie apart to test a filter on"
-    for strength, (_, components) in STRENGTHS.items():
+    recipes, labels = {}, {"none": held_out_labels(samples.X[rows])}
+    for strength in STRENGTHS:
         if progress:
-            progress(Progress("Trying filters", len(scores) / (len(STRENGTHS) + 1)))
-        plain = Spatial.fit(survey, strength)
-        around, X = np.split(read(np.concatenate([nearby, samples.pixels[rows]]), plain), [len(nearby)])
-        recipes[strength] = recipe = plain.whitened(around, components)
-        scores[strength] = score(X @ recipe.projection)
+            progress(Progress("Trying filters", len(labels) / (len(STRENGTHS) + 1)))
+        recipes[strength], X = whitened(strength, samples.pixels[rows])
+        labels[strength] = held_out_labels(X)
+    scores = {strength: np.mean(found == y[tested]) for strength, found in labels.items()}
     best = max(scores, key=scores.__getitem__)
     tried = ", ".join(f"{strength} {value:.1%}" for strength, value in scores.items())
-    return recipes[best], f"{best}, by cross-validation ({tried})"
+    # A few fields are right or wrong as wholes, and the best of three filters then often leads by luck.
+    if best != "none" and samples.tuning_units is None:
+        lead = mcnemar(y[tested], labels[best], labels["none"], groups[tested])
+        if not lead.p_value < _LUCK:
+            return None, f"none, since no filter was clearly better in cross-validation ({tried})"
+    return recipes.get(best), f"{best}, by cross-validation ({tried})"
