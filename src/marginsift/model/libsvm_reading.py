@@ -41,9 +41,12 @@ class LibsvmModel(Model):
     ----------
     range_file : Path or None
         The file that gave the scaling.
+    first_index : {0, 1}
+        The index of the first feature.
     """
 
     range_file: Path | None = None
+    first_index: int = 1
 
     def widened(self, count: int, notify: Notify | None = None) -> Model:
         """The model for rows of `count` features, if those are more, which treats the rest as LIBSVM does."""
@@ -122,7 +125,7 @@ def read_libsvm(path: PathLike, range_file: PathLike | None = None) -> LibsvmMod
         machine = replace(machine, vectors=vectors[:, used + 1 - first])
         training["range_file"] = source.name
     machine, legend = with_sorted_classes(machine, labels), Legend.of(np.sort(labels))
-    model = LibsvmModel(inputs, scaling, machine, legend, training, range_file=source)
+    model = LibsvmModel(inputs, scaling, machine, legend, training, range_file=source, first_index=1 if source else first)
     try:
         check_magnitudes(model)
     except ValueError as error:

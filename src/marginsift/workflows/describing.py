@@ -68,7 +68,7 @@ class Info:
             "Classifier": summary["description"],
             **self._inputs(),
             "Features": "; ".join(filter(None, (features, _phrase(summary["feature_settings"] or {})))),
-            "Clean-up": _phrase(summary["cleanup"] or {}),
+            "Clean-up": self.model.cleanup.description if self.model.cleanup else "",
             "File": "" if self.file_bytes is None else f"{self.file_bytes:,} bytes",
             "Training": _phrase({key: value for key, value in training.items() if key not in shown}),
             "Accuracy": _accuracy(training),

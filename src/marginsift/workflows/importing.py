@@ -1,12 +1,18 @@
 """Taking a model in any of its forms, and fitting one of LIBSVM to data whose width it does not know."""
 
 import os
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
 
 from marginsift.errors import InputError, Notify
 from marginsift.io.files import PathLike
 from marginsift.model import Model, load
 from marginsift.model.libsvm_reading import LibsvmModel
+from marginsift.options import PredictOptions
+
+Options = TypeVar("Options", bound=PredictOptions)
 
 
 def open_model(model: Any, range_file: PathLike | None, notify: Notify) -> tuple[Model, list[PathLike]]:
@@ -23,6 +29,25 @@ def open_model(model: Any, range_file: PathLike | None, notify: Notify) -> tuple
         "For data that svm-scale has scaled, add --range-file none."
     )
     return loaded, [model, loaded.range_file]
+
+
+def for_table(
+    model: Model, paths: Sequence[Path], options: Options, notify: Notify
+) -> tuple[Model, Options]:
+    """A model of LIBSVM as wide as a table in LIBSVM's format, and the options that count indices alike.
+
+    In other formats a further column may as well be a label, so only `force` makes it a feature.
+    """
+    if not isinstance(model, LibsvmModel):
+        return model, options
+    from marginsift.io.tables import read_table
+
+    table = read_table(paths, options)
+    if table.format == "libsvm" and model.first_index == 0 and options.first_index is None:
+        return for_table(model, paths, replace(options, first_index=0), notify)
+    if table.format == "libsvm" or options.force:
+        model = model.widened(len(table.names) - len({table.label, *table.unused} - {None}), notify)
+    return model, options
 
 
 def widened(model: Model, count: int, notify: Notify) -> Model:

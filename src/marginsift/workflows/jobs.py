@@ -20,7 +20,7 @@ from marginsift.scenes.matching import match_scene
 from marginsift.scenes.photos import are_photos, pictures_in
 from marginsift.workflows.buildings import predict_buildings
 from marginsift.workflows.cleaning import cleanup_of, pixel_metres
-from marginsift.workflows.importing import open_model, widened
+from marginsift.workflows.importing import for_table, open_model, widened
 from marginsift.workflows.reading import open_samples, scene_of
 from marginsift.workflows.result import Result
 from marginsift.workflows.selecting import learn_from_selection
@@ -119,6 +119,7 @@ def predict(
         settings.refuse_cleanup(paths[0])
         with staging([output], inputs, overwrite=settings.overwrite) as scratch:
             check_table_name(output)
+            model, settings = for_table(model, paths, settings, notices)
             counts = predict_table(model, paths, scratch / output.name, settings, progress, notices)
         return Result(model, [output], notices, trained=False, counts=counts)
 

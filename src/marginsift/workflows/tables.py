@@ -22,7 +22,6 @@ from marginsift.model.samples import Samples, present_classes
 from marginsift.model.selection_record import SelectionRecord, record_path
 from marginsift.options import PredictOptions, TrainOptions
 from marginsift.parallel import ProgressCallback, thread_count
-from marginsift.workflows.importing import widened
 
 SCENE_OPTIONS = ("labels", "layer", "unlabelled", "mask", "invert_mask", "nodata", "legend", "design")
 _UNNAMED = r"|Unnamed: \d+"
@@ -160,8 +159,6 @@ def predict_table(
         raise InputError(
             f"{table.path} already has a column named {listing(sorted(taken))}. Rename or remove it."
         )
-    if options.force or table.format == "libsvm":
-        model = widened(model, len(table.names) - len({table.label, *table.unused} - {None}), notify)
     columns = _model_columns(model, table, notify)
     X = np.column_stack([table.numbers(index) for index in columns])
     complete = _complete_rows(
