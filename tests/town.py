@@ -99,7 +99,7 @@ class Town(NamedTuple):
         y, x = (cell * (np.arange(start - pad, stop + pad) + 0.5) for start, stop in window.toranges())
 
         def near(things, reach):
-            """Each thing in sight, its number, its part of the tile, and the offsets of that part's pixels."""
+            """Each thing in sight, its number, its part of the tile, and the offsets of the pixels there."""
             middle, half = np.array([x.mean(), y.mean()]), np.array([np.ptp(x), np.ptp(y)]) / 2
             for number in np.flatnonzero((abs(things[:, :2] - middle) < half + reach).all(axis=1)):
                 east, south = things[number, :2]

@@ -8,9 +8,11 @@ import numpy as np
 
 from marginsift.engine import smo
 from marginsift.engine.kernel import LINEAR, RBF, Form
+from marginsift.engine.series import series_may_pay, series_sums
 from marginsift.engine.sums import DOUBLE, SINGLE, KernelSums
 
 VALUES_AT_ONCE = 1 << 22
+_NEGLIGIBLE_TERMS_OF_A_SERIES = 1000  # the error that a series may leave in a sum
 
 
 class Gram(Protocol):
@@ -72,8 +74,15 @@ class PointGram:
             vectors = np.einsum("i,ij->j", coefficients, vectors[columns])[None]
             columns, coefficients = np.zeros(1, np.int64), np.ones(1)
         terms = KernelSums(self.form, vectors, columns, coefficients[None], precision, negligible)
-        values, errors = terms.evaluate(self.points, rows, threads)
-        return values[:, 0], errors
+        if self.form[0] != RBF or not series_may_pay(len(rows), len(columns), vectors.shape[1]):
+            values, errors = terms.evaluate(self.points, rows, threads)
+            return values[:, 0], errors
+        allowed = negligible * _NEGLIGIBLE_TERMS_OF_A_SERIES
+        sums, errors = series_sums(self.points, rows, columns, coefficients, allowed, threads)
+        apart = np.flatnonzero(errors == np.inf)
+        values, errors[apart] = terms.evaluate(self.points, rows[apart], threads)
+        sums[apart] = values[:, 0]
+        return sums, errors
 
 
 @dataclass(frozen=True)
