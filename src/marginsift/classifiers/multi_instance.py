@@ -16,6 +16,7 @@ from marginsift.classifiers.svc import LARGEST_C, SVC, scale_gamma
 from marginsift.classifiers.training_set import encode_labels
 from marginsift.engine.alternation import Alternation, Bags, Outcome
 from marginsift.engine.gram import PointGram
+from marginsift.engine.kept import keeping_rows
 from marginsift.engine.kernel import Kernel
 from marginsift.engine.one_against_rest import FORMULATIONS, OneAgainstRest
 from marginsift.engine.rows import distinct_in_spatial_order, distinct_rows
@@ -152,7 +153,7 @@ class MultiInstanceSVC(ClassifierMixin, BaseEstimator):
             vectors[-n_means:] = grouped.means(X)
             witness_costs = costs[bag_labels] * (grouped.sizes if self.class_weight == "balanced" else 1)
         origin = kernel.origin(vectors)
-        gram = PointGram(kernel.form, kernel.points(vectors, origin))
+        gram = keeping_rows(PointGram(kernel.form, kernel.points(vectors, origin)))
         alternation = Alternation(
             gram, rows, grouped.numbers, costs[labels], witness_costs, self.tol, self.max_rounds
         )

@@ -19,12 +19,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from marginsift.engine.choice import LARGEST_WORKING_SET, Part
 from marginsift.engine.dual import Dual, _balanced
 from marginsift.engine.gram import Gram
 from marginsift.engine.state import COEFFICIENT, LOWER, RESIDUAL, UPPER
 from marginsift.engine.training import Tick
 
 _WORK_LEFT_AFTER_A_ROUND = 0.8  # a guess, for the progress report
+_FURTHER = 0.05  # times the goal of a part that fits in the cache
 
 
 class Bags:
@@ -135,6 +137,8 @@ class Alternation:
 
 
 class _Revisable(Dual):
+    """A solver that carries on from one round to the next."""
+
     def revise(self, signs: np.ndarray, bounds: np.ndarray) -> None:
         """Take new signs and bounds. Kernel values are needed only for the coefficients that must move."""
         state, old = self.state, self.coefficients.copy()
@@ -144,3 +148,9 @@ class _Revisable(Dual):
         state[COEFFICIENT] = _balanced(np.clip(old, state[LOWER], state[UPPER]))
         moved = np.flatnonzero(self.coefficients != old)
         self._update(state, self._all, self._all, moved, (self.coefficients - old)[moved], self._precision)
+
+    def _solve_part(self, state: np.ndarray, index: np.ndarray, part: Part) -> None:
+        """From a warm start the pick is nearly right, so more steps on it save passes over all rows."""
+        if not part.is_working_set and len(part.chosen) <= LARGEST_WORKING_SET:
+            part = part._replace(goal=min(part.goal, max(part.goal * _FURTHER, 0.8 * self.tol)))
+        super()._solve_part(state, index, part)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from marginsift.compilation import interruptible
 from marginsift.engine.kernel import Kernel
 from marginsift.engine.machine import Machine
 from marginsift.engine.sums import KernelSums
@@ -121,6 +122,7 @@ class _Scorer(Machine):
     def combine(self, values: Any) -> np.ndarray:
         return self.dual_coef @ values
 
+    @interruptible()
     def _sums(self, precision: np.ndarray, negligible: float) -> KernelSums:
         points, order, coefficients, ends = self._terms
         negligible *= min(np.abs(coefficients).max(initial=0.0), 1.0)
