@@ -25,7 +25,7 @@ class BandOptions(TrainOptions):
     networks
         How many networks to average over. By default, 5.
     no_test
-        Do not test the choice with an SVM, which takes most of the time.
+        Save time by not testing the choice with an SVM.
     seed
         Seed of the networks and the test. By default, 0.
     """

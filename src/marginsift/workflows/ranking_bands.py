@@ -24,7 +24,7 @@ from marginsift.workflows.reading import read_samples
 if TYPE_CHECKING:
     import pandas as pd
 
-    from marginsift.bands import SensitivitySelector
+    from marginsift.bands.choice import Choice
 
 _USUAL_COUNT = 20
 _TRAINING_ROWS, _TEST_ROWS = 2000, 20_000
@@ -127,7 +127,7 @@ def bands(
     with staging([report], [*paths, settings.labels, settings.mask], overwrite=settings.overwrite) as scratch:
         samples = read_samples(paths, settings, progress, notices)
         count = _count(paths[0], samples, settings, notices)
-        ranking = _ranking(samples, *_choose(samples, slice(None), count, settings, progress))
+        ranking = _ranking(samples, _choose(samples, slice(None), count, settings, progress))
         accuracy, design = _test(samples, count, settings, progress, notices)
         verdict = _verdict(ranking, accuracy, _noun(samples))
         listed = _listed(samples, sorted(ranking.band[ranking.chosen]))
@@ -181,11 +181,10 @@ def _count(source: Path, samples: Samples, options: BandOptions, notify: Notify)
 
 def _choose(
     samples: Samples, rows: Any, count: int, options: BandOptions, progress: ProgressCallback | None
-) -> tuple["SensitivitySelector", np.ndarray, np.ndarray]:
+) -> "Choice":
     """The sensitivities, subspaces and chosen positions, from these rows alone."""
     from marginsift.bands import SensitivitySelector
-    from marginsift.bands.choice import spread_choice
-    from marginsift.bands.subspaces import find_subspaces
+    from marginsift.bands.choice import rank_and_choose
 
     selector = SensitivitySelector(
         measure=options.measure,
@@ -195,17 +194,14 @@ def _choose(
         n_jobs=options.jobs,
         progress=progress,
     )
-    X = samples.X[rows]
-    scores, subspaces = selector.fit(X, samples.y[rows], samples.units[rows]).scores_, find_subspaces(X)
-    return selector, subspaces, spread_choice(subspaces, scores, count)
+    return rank_and_choose(selector, samples.X[rows], samples.y[rows], count, samples.units[rows])
 
 
-def _ranking(
-    samples: Samples, selector: "SensitivitySelector", subspaces: np.ndarray, chosen: np.ndarray
-) -> "pd.DataFrame":
+def _ranking(samples: Samples, choice: "Choice") -> "pd.DataFrame":
     """The table of `BandRanking`, indexed by position in the samples."""
     import pandas as pd
 
+    selector, subspaces, chosen = choice
     inputs, scores = samples.inputs, selector.network_scores_
     wavelengths = inputs.wavelengths or [named_wavelength(name) for name in inputs.names]
     columns = {
@@ -235,9 +231,6 @@ def _test(
     from marginsift.classifiers.folds import stratified_sample
     from marginsift.classifiers.tuned import TunedSVC
 
-    def stage(name: str) -> ProgressCallback | None:
-        return (lambda step: progress(Progress(name, step.fraction))) if progress else None
-
     if options.no_test:
         return {}, "The choice was not tested."
     y, units, name, nouns = samples.y, samples.units, samples.unit_name, f"{_noun(samples)}s"
@@ -246,7 +239,7 @@ def _test(
         return {}, f"There are too few {name} to set some aside, so the choice was not tested."
     if len(untested := np.delete(samples.classes, y[is_test])):
         notify(f"Trained but not tested, for lack of {name} to set aside: {listing(untested, 30)}.")
-    chosen = _choose(samples, ~is_test, count, options, stage("Ranking for the test"))[2]
+    chosen = _choose(samples, ~is_test, count, options, _renamed(progress, "{} for the test")).chosen
     random = np.random.RandomState(options.seed)
     train, test = (
         rows[stratified_sample(y[rows], most, random)]
@@ -256,17 +249,23 @@ def _test(
     X_train, X_test, accuracy = scaling.apply(samples.X[train]), scaling.apply(samples.X[test]), {}
     for key, columns in (("chosen", chosen), ("all", np.arange(samples.X.shape[1]))):
         svc = TunedSVC(
-            n_jobs=options.jobs, random_state=options.seed, progress=stage(f"Testing {key} {nouns}")
+            n_jobs=options.jobs,
+            random_state=options.seed,
+            progress=_renamed(progress, f"{{}} on {key} {nouns}"),
         )
         predicted = svc.fit(X_train[:, columns], y[train], groups=units[train]).predict(X_test[:, columns])
         accuracy[key] = ErrorMatrix.of(y[test], predicted, len(samples.classes))
     n_tested = len(np.unique(units[test]))
     return accuracy, (
         f"Tested on {len(test):,} samples in {n_tested:,} of {len(np.unique(units)):,} {name}. For this, "
-        f"{nouns} were chosen afresh without those {name}, and the SVMs were tuned and trained on "
+        f"{nouns} were chosen afresh without those, and the SVMs were tuned and trained on "
         f"{len(train):,} samples from the others."
         + (" With so few, the figures are rough and vary with the seed." * (n_tested < _FEWEST_TEST_UNITS))
     )
+
+
+def _renamed(progress: ProgressCallback | None, form: str) -> ProgressCallback | None:
+    return (lambda step: progress(Progress(form.format(step.stage), step.fraction))) if progress else None
 
 
 def _verdict(ranking: "pd.DataFrame", accuracy: dict[str, ErrorMatrix], noun: str) -> list[str]:
