@@ -11,6 +11,7 @@ import margin
 import paper_tables
 import processes
 import selectors_cost
+import spatial
 import trees
 
 from marginsift.parallel import thread_count
@@ -36,6 +37,8 @@ PARTS = {
     "curve": curve.eight_sizes,
     "curve-speed": curve.against_scikit_learn,
     "assess": assessing.assessing,
+    "spatial": spatial.random_pixels,
+    "spatial-fields": spatial.whole_fields,
 }
 
 if __name__ == "__main__":

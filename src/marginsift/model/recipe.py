@@ -216,7 +216,7 @@ class Model:
 
     def decision_function(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
         """An SVM's decision values, as scikit-learn's `SVC` gives them."""
-        scaled = self._scaled(self._features(X))
+        scaled = self.scaled(self._features(X))
         return self.svm.decision_function(scaled, self.decision_shape, thread_count(n_jobs))
 
     def classify(
@@ -225,7 +225,7 @@ class Model:
         """Class indices, and probabilities if asked for, of matched, finite, unscaled features."""
         if not len(features):
             return np.empty(0, np.intp), np.empty((0, len(self.classes_) if probability else 0))
-        scaled = self._scaled(features)
+        scaled = self.scaled(features)
         if not probability:
             return self.machine.predict(scaled, threads, progress), np.empty((len(scaled), 0))
         probabilities = self.machine.probabilities(scaled, threads, progress)
@@ -244,7 +244,8 @@ class Model:
                 "pixel's surroundings. Give it a scene: with `marginsift predict`, or to `predict_image`."
             )
 
-    def _scaled(self, values: np.ndarray) -> np.ndarray:
+    def scaled(self, values: np.ndarray) -> np.ndarray:
+        """What the classifier sees of rows of the inputs in use or, with `layers`, of their features."""
         return self.scaling.apply(values if self.layers else RECIPES[self.features](values))
 
     def _features(self, X: Any) -> np.ndarray:

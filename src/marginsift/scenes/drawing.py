@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from marginsift.errors import InputError, Notify
-from marginsift.features import RECIPES
 from marginsift.io.class_maps import ClassMap
 from marginsift.io.grid import block_side, blocks
 from marginsift.io.scene import Scene
 from marginsift.model import Model
 from marginsift.parallel import Progress, ProgressCallback
 from marginsift.scenes.tallying import scan
+from marginsift.scenes.tiles import read_features
 
 _LEAST_PER_CLASS = 50
 _MOST_SCORED = 2_000_000
@@ -83,15 +83,16 @@ def draw_uncertain(
     share = _MOST_SCORED / (grid.height * grid.width)
     if share < 1:
         notify(f"{scene.name} is large, so a random {share:.2%} of its pixels were scored.")
-    windows = list(blocks(grid.whole, block_side(len(bands) + len(model.classes_))))
+    side = model.layers.tile if model.layers else block_side(len(bands) + len(model.classes_))
+    windows = list(blocks(grid.whole, side))
     pool: list[np.ndarray] = []
     for done, window in enumerate(windows, 1):
-        values = scene.read(window, bands)
+        values = read_features(scene, window, bands, model.layers)[1]
         valid = ~np.isnan(values).any(axis=0) & (random.random(values.shape[1:]) < share)
         pixels = grid.indices(window, valid)
         is_new = np.searchsorted(labelled, pixels) == np.searchsorted(labelled, pixels, "right")
         if is_new.any():
-            X = model.scaling.apply(RECIPES[model.features](values[:, valid].T[is_new]))
+            X = model.scaled(values[:, valid].T[is_new])
             winners = machine.predict(X, threads)
             found = [np.abs(machine.margins(X, winners, threads).min(axis=1)), pixels[is_new], winners, X]
             pool = [np.concatenate(pair) for pair in zip(pool, found, strict=True)] if pool else found
