@@ -15,14 +15,15 @@ def kills(aims=("training",) * 10 + ("writing",) * 20 + ("renaming",) * 20):
 
     with TemporaryDirectory() as folder:
         found = list(stops(folder, aims, repeats=8))
-    columns = ("kills", "partial, lost or harmed files", "all earlier", "some new, each whole", "all new")
-    heading("Killing classify", "killed while", *columns, "most scratch folders")
+    columns = ("kills", "partial, lost or harmed files", "all earlier", "some new", "all new")
+    heading("Killing classify", "killed while", *columns, "earlier map, new sidecar", "most scratch folders")
     for stage in STAGES[:-1]:
         own = [stop for stop in found if stop.stage == stage]
         states = [set(stop.files.values()) for stop in own]
         harmed = sum(state == "harmed" for stop in own for state in stop.files.values())
         counts = (states.count(kind) for kind in ({"earlier"}, {"earlier", "new"}, {"new"}))
-        row(stage, len(own), harmed, *counts, max((stop.scratch_folders for stop in own), default=0))
+        mixed = sum(stop.files["map.tif"] != stop.files["map.tif.aux.xml"] for stop in own)
+        row(stage, len(own), harmed, *counts, mixed, max((stop.scratch_folders for stop in own), default=0))
 
 
 def interrupts(aims=("training",) * 5 + ("writing",) * 15):

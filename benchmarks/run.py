@@ -6,6 +6,7 @@ from importlib.metadata import version
 import assessing
 import curve
 import estimators
+import faults
 import genetic
 import margin
 import paper_tables
@@ -37,6 +38,9 @@ PARTS = {
     "curve": curve.eight_sizes,
     "curve-speed": curve.against_scikit_learn,
     "assess": assessing.assessing,
+    "kills": faults.kills,
+    "interrupts": faults.interrupts,
+    "damaged-scenes": faults.damaged_scenes,
     "spatial": spatial.random_pixels,
     "spatial-fields": spatial.whole_fields,
 }
