@@ -8,6 +8,7 @@ import curve
 import estimators
 import faults
 import genetic
+import large_town
 import margin
 import paper_tables
 import processes
@@ -38,6 +39,8 @@ PARTS = {
     "curve": curve.eight_sizes,
     "curve-speed": curve.against_scikit_learn,
     "assess": assessing.assessing,
+    "town": large_town.against_intelex,
+    "town-selectors": large_town.selectors,
     "kills": faults.kills,
     "interrupts": faults.interrupts,
     "damaged-scenes": faults.damaged_scenes,
