@@ -12,6 +12,10 @@ CELLS = (0.05, 5.0)
 """The least and the largest side of a pixel, in metres."""
 WINDOWS = (3.0, 300.0)
 """The range of the terrain filter's largest window, in metres."""
+_DEFAULTS = {
+    "robust": {"scale": "standard", "opening": 0.25},
+    "paper": {"scale": "minmax", "opening": 0.5},
+}
 METRES = {"m": 1.0, "ft": 0.3048, "us-ft": 1200 / 3937, "cm": 0.01, "mm": 0.001}
 
 
@@ -77,7 +81,7 @@ class SiteOptions(PredictOptions):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class BuildingOptions(SiteOptions, ClassifyOptions):
+class BuildingOptions(ClassifyOptions, SiteOptions):
     """Options of mapping buildings.
 
     Parameters
@@ -97,18 +101,24 @@ class BuildingOptions(SiteOptions, ClassifyOptions):
         The index among the paper's features. By default, riley.
     scale
         How features are scaled. By default standard, or minmax for the paper's.
+    tune
+        Tune C and gamma, as is done for the paper's features. That suits this site, and others less.
+    c
+        The SVM's penalty C. By default, 10,000 divided by the number of training pixels.
+    gamma
+        The RBF kernel's gamma, which applies after scaling. By default, 1 divided by the number of features.
     max_window
         The terrain filter's largest window in metres, above any building's short side. By default, 40.
     slope
         The terrain's rise over run, for that filter. By default, 0.3.
     opening
-        The radius in metres of the disc that removes specks. By default 0.5, and 0 turns it off.
+        The radius in metres of the disc that removes specks, or 0. By default 0.25, or 0.5 for the paper's.
     closing
         The radius in metres of a disc that then fills holes. By default, none.
     force
         Go on even if the bands look swapped, or the surface does not rest on the terrain.
-    min_area
-        Remove patches and holes of fewer square metres than this.
+    min_patch
+        Remove patches and holes of fewer pixels. By default those below 2 square metres; none for the paper's.
     """
 
     field: str | None = dataclasses.field(default=None, init=False)
@@ -123,20 +133,21 @@ class BuildingOptions(SiteOptions, ClassifyOptions):
     rgb: str | None = dataclasses.field(default=None, init=False)
     range_file: Path | None = dataclasses.field(default=None, init=False)
     scale: Literal["standard", "minmax", "none"] | None = None  # type: ignore[assignment]
+    foreground: str | None = dataclasses.field(default="1", init=False)
     area: Path | None = None
     max_pixels: int | Literal["all"] = 50_000
     cell: float | None = None
     recipe: Literal["robust", "paper"] | None = None
     ruggedness: Literal["riley", "wilson"] = "riley"
+    tune: bool = False
     max_window: float = 40.0
     slope: float = 0.3
-    opening: float = 0.5
-    closing: float = 0.0
-    min_area: float = 0.0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "recipe", self.recipe or ("paper" if self.select == "bplsh" else "robust"))
-        object.__setattr__(self, "scale", self.scale or ("minmax" if self.recipe == "paper" else "standard"))
+        for name, value in _DEFAULTS.get(str(self.recipe), _DEFAULTS["robust"]).items():
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, value)
         super().__post_init__()
         self.check_site()
         if self.labels is None:
@@ -147,8 +158,8 @@ class BuildingOptions(SiteOptions, ClassifyOptions):
             self.refuse("--recipe is not paper", "ruggedness")
         if self.max_pixels != "all" and not (isinstance(self.max_pixels, int) and self.max_pixels >= 1000):
             raise InputError(f"--max-pixels must be at least 1000, or 'all', not {self.max_pixels}.")
-        ranges = {"cell": CELLS, "max_window": WINDOWS, "slope": (0, 10), "min_area": (0, 1000)}
-        for name, (least, most) in (ranges | {"opening": (0, 3), "closing": (0, 3)}).items():
+        ranges = {"cell": CELLS, "max_window": WINDOWS, "slope": (0, 10)}
+        for name, (least, most) in ranges.items():
             if (value := getattr(self, name)) is not None and not least <= value <= most:
                 flag = name.replace("_", "-")
                 raise InputError(f"--{flag} must lie between {least:g} and {most:g}, not {value}.")

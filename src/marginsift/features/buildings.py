@@ -7,13 +7,35 @@ import numpy as np
 
 from marginsift.building_options import CELLS, WINDOWS
 from marginsift.features.layers import Core, Layers
-from marginsift.features.relief import RELIEF_NAMES, RUGGEDNESS, fill_nearest, local_mean, relief, roughness
+from marginsift.features.relief import (
+    RELIEF_NAMES,
+    RUGGEDNESS,
+    fill_nearest,
+    local_mean,
+    plane_distance,
+    planes,
+    relief,
+)
 
 _INDICES = {None: [], "nir": ["ndvi"], "green": ["green-red index"]}
-_PLANES = (0.6, 1.2)  # metres from a pixel to the edge of the squares that planes are fitted to
-_SURROUNDINGS = 1.5
-_ROOF_HEIGHT = 4.0
-_TALL = 1.5
+_ROBUST_NAMES = (
+    "height",
+    "mean height",
+    "raised share",
+    "fine roughness",
+    "coarse roughness",
+    "least roughness",
+    "plane distance",
+    "mean roughness",
+    "planar share",
+)
+# Metres from a pixel to the edge of a square:
+_STEP, _FACET, _FINE, _COARSE, _NEAR, _WIDE = 0.2, 0.4, 0.6, 1.0, 1.6, 3.0
+# Metres of height. A pixel counts as raised by degrees, from _RAISED to a metre more.
+_RAISED, _STOREY = 1.0, 3.0
+# Metres from a plane. Less than the first is a survey's noise, and more than the second no roof.
+_MISFITS, _WIDER_MISFITS, _DISTANCES, _PLANAR = (0.08, 0.6), (0.05, 1.0), (0.02, 0.6), (0.08, 0.25)
+_GROUND_WEIGHT = 0.02
 
 
 def normalised_difference(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -77,10 +99,8 @@ class Buildings(Layers):
 
     @property
     def names(self) -> list[str]:
-        index = _INDICES[self.leaf_band]
-        if self.recipe == "paper":
-            return ["ndsm", *RELIEF_NAMES, *index]
-        return ["height", "fine roughness", "coarse roughness", "tall share", *index]
+        heights = ("ndsm", *RELIEF_NAMES) if self.recipe == "paper" else _ROBUST_NAMES
+        return [*heights, *_INDICES[self.leaf_band]]
 
     @property
     def tile(self) -> int:
@@ -88,11 +108,14 @@ class Buildings(Layers):
 
     @property
     def margin(self) -> int:
-        return 3 * self._reach
+        if self.recipe == "paper":
+            return 1 + self._gap_reach
+        return 2 * self._cells(_COARSE) + self._cells(_STEP) + self._cells(_WIDE) + self._gap_reach
 
     @property
-    def _reach(self) -> int:
-        return 1 if self.recipe == "paper" else 2 * self._cells(_PLANES[-1]) + 2 * self._cells(_SURROUNDINGS)
+    def _gap_reach(self) -> int:
+        """How far values are carried into nodata, so that its edge does not look like a wall."""
+        return 2 if self.recipe == "paper" else 2 * self._cells(_COARSE)
 
     def _cells(self, metres: float) -> int:
         return max(1, round(metres / self.cell))
@@ -102,7 +125,7 @@ class Buildings(Layers):
         if is_empty.all():
             return np.full((len(self.names), *is_empty.shape), np.nan)
         bands = [values[0], values[-1]] + ([normalised_difference(*values[1:3])] if self.leaf_band else [])
-        height, surface, *index = (np.nan_to_num(fill_nearest(band, 1.5 * self._reach)) for band in bands)
+        height, surface, *index = (fill_nearest(band, self._gap_reach, otherwise=0.0) for band in bands)
         if self.recipe == "paper":
             layers = [height.clip(0), *relief(surface, self.cell, self.ruggedness), *index]
         else:
@@ -112,12 +135,42 @@ class Buildings(Layers):
         return features
 
     def _robust(self, height: np.ndarray, surface: np.ndarray, index: list[np.ndarray]) -> list[np.ndarray]:
+        """Every feature levels off at both ends, so a taller house or a denser survey brings nothing new."""
         from scipy.ndimage import minimum_filter
 
-        layers = [height.clip(0, _ROOF_HEIGHT)]
-        for radius in map(self._cells, _PLANES):
-            best = minimum_filter(roughness(surface, radius), 2 * radius + 3, mode="nearest")
-            layers.append(np.log(best.clip(0.05, 1)))
-        around = self._cells(_SURROUNDINGS)
-        layers.append(local_mean((height - _TALL + 0.5).clip(0, 1), around))
-        return layers + [local_mean(band, around) for band in index]
+        step, facet, fine, coarse, near, wide = map(
+            self._cells, (_STEP, _FACET, _FINE, _COARSE, _NEAR, _WIDE)
+        )
+
+        def least(values: np.ndarray, radius: int) -> np.ndarray:
+            return minimum_filter(values, 2 * radius + 1, mode="nearest")
+
+        def best_plane(misfit: np.ndarray, radius: int, bounds: tuple[float, float]) -> np.ndarray:
+            """Of the squares that hold or touch a pixel. One that straddles a wall never wins."""
+            return np.log(least(misfit, radius + step).clip(*bounds))
+
+        def among_raised(values: np.ndarray, radius: int) -> np.ndarray:
+            return local_mean(values * weights, radius) / local_mean(weights, radius)
+
+        raised = (height - _RAISED).clip(0, 1)
+        weights, is_inner = raised + _GROUND_WEIGHT, least(raised, step) > 0.5
+        fine_misfit, coarse_misfit = planes(surface, fine)[0], planes(surface, coarse)[0]
+        facets = planes(surface, facet)
+        mean_roughness = among_raised(best_plane(facets[0], facet, _MISFITS), wide)
+        facets[0][~is_inner] = 1
+        distance = plane_distance(surface, facets, (-2 * facet, -facet, 0, facet, 2 * facet))
+        low, high = np.log(_PLANAR)
+        flatness = (high - np.log(coarse_misfit.clip(*_PLANAR))) / (high - low) * least(raised, 2 * step)
+        on_plane = -least(-flatness, coarse + step) * raised
+        return [
+            height.clip(0, _STOREY),
+            local_mean(height.clip(0, _STOREY + 1), step),
+            local_mean(raised, near),
+            best_plane(np.where(is_inner, fine_misfit, 1), fine, _MISFITS),
+            best_plane(np.where(is_inner, coarse_misfit, 1), coarse, _MISFITS),
+            best_plane(coarse_misfit, coarse, _WIDER_MISFITS),
+            np.log(distance.clip(*_DISTANCES)),
+            mean_roughness,
+            local_mean(on_plane, wide) / (local_mean(raised, wide) + 0.05),
+            *(among_raised(band, near) for band in index),
+        ]

@@ -1,6 +1,7 @@
 """The shape of a surface around each cell. Beyond the border, the edge cell is repeated."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -81,20 +82,23 @@ def local_mean(values: np.ndarray, radius: int) -> np.ndarray:
     return uniform_filter(values, 2 * radius + 1, mode="nearest")
 
 
-def roughness(heights: np.ndarray, radius: int) -> np.ndarray:
-    """The RMS distance of the heights in that square from their least-squares plane."""
-    out = np.empty(heights.shape)
-    _roughness(np.pad(np.ascontiguousarray(heights, np.float64), radius, "edge"), radius, out)
+def planes(heights: np.ndarray, radius: int) -> np.ndarray:
+    """That square's least-squares plane, as four layers.
+
+    They are the RMS distance of the heights from it, its height, and its rise for a row and for a column.
+    """
+    out = np.empty((4, *heights.shape))
+    _planes(np.pad(np.ascontiguousarray(heights, np.float64), radius, "edge"), radius, out)
     return out
 
 
 @compiled
-def _roughness(z: np.ndarray, radius: int, out: np.ndarray) -> None:
+def _planes(z: np.ndarray, radius: int, out: np.ndarray) -> None:
     """On a square, 1, x and y are orthogonal, so each takes its own share from the sum of squares."""
-    side, width = 2 * radius + 1, out.shape[1]
+    side, width = 2 * radius + 1, out.shape[2]
     count, spread = side * side, side * side * radius * (radius + 1) / 3
     columns, sums = np.empty((3, z.shape[1])), np.empty((4, width))
-    for row in range(out.shape[0]):
+    for row in range(out.shape[1]):
         columns[:] = 0
         for step in range(side):
             for i in range(z.shape[1]):
@@ -112,14 +116,44 @@ def _roughness(z: np.ndarray, radius: int, out: np.ndarray) -> None:
                 sums[3, i] += plain[i] * (step - radius)
         for i in range(width):
             explained = sums[0, i] ** 2 / count + (sums[2, i] ** 2 + sums[3, i] ** 2) / spread
-            out[row, i] = math.sqrt(max(sums[1, i] - explained, 0.0) / count)
+            out[0, row, i] = math.sqrt(max(sums[1, i] - explained, 0.0) / count)
+            out[1, row, i] = sums[0, i] / count
+            out[2, row, i], out[3, row, i] = sums[2, i] / spread, sums[3, i] / spread
 
 
-def fill_nearest(values: np.ndarray, reach: float) -> np.ndarray:
-    """A copy in which each NaN takes the nearest value within `reach` cells, if there is one."""
+def plane_distance(heights: np.ndarray, fits: np.ndarray, offsets: Sequence[int]) -> np.ndarray:
+    """How well each cell continues a plane nearby: the least of a plane's misfit plus half its distance.
+
+    `fits` are `planes`. Those are tried that lie any two of `offsets` away, in rows and in columns.
+    """
+    out = np.full(heights.shape, np.inf)
+    _plane_distance(np.ascontiguousarray(heights, np.float64), fits, np.array(offsets, np.int64), out)
+    return out
+
+
+@compiled
+def _plane_distance(z: np.ndarray, fits: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
+    height, width = z.shape
+    for row in range(height):
+        for down in offsets:
+            for across in offsets:
+                first, last = max(0, -across), min(width, width - across)
+                if not (0 <= row + down < height and first < last):
+                    continue
+                here, best, start = z[row, first:last], out[row, first:last], first + across
+                misfit, level = fits[0, row + down, start:], fits[1, row + down, start:]
+                by_row, by_column = fits[2, row + down, start:], fits[3, row + down, start:]
+                for i in range(len(here)):
+                    distance = abs(here[i] - level[i] + down * by_row[i] + across * by_column[i])
+                    best[i] = min(best[i], misfit[i] + 0.5 * distance)
+
+
+def fill_nearest(values: np.ndarray, reach: float, otherwise: float = math.nan) -> np.ndarray:
+    """A copy in which each NaN takes the nearest value within `reach` cells, or else `otherwise`."""
     filled = np.array(values, np.float64, order="C")
-    if 0 < np.count_nonzero(np.isnan(filled)) < filled.size:
+    if np.isnan(filled).any():
         _fill_nearest(filled, float(reach), np.empty(filled.shape), np.empty(filled.shape))
+        filled[np.isnan(filled)] = otherwise
     return filled
 
 
@@ -140,6 +174,8 @@ def _fill_nearest(z: np.ndarray, reach: float, distance: np.ndarray, nearest: np
             if distance[row + 1, i] + 1 < distance[row, i]:
                 distance[row, i], nearest[row, i] = distance[row + 1, i] + 1, nearest[row + 1, i]
     for row in range(height):
+        if distance[row].min() > reach:
+            continue
         for i in range(width):
             best, step = reach * reach + 1e-9, 0
             while distance[row, i] and step * step < best:

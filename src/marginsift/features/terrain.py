@@ -28,7 +28,7 @@ def schedule(cell: float, max_window: float = 40.0, slope: float = 0.3) -> list[
 
 def terrain_reach(cell: float, max_window: float) -> int:
     """The cells beyond which nothing changes `terrain`: a window each to open, regrow and interpolate."""
-    return 3 * schedule(cell, max_window)[-1][0]
+    return 3 * schedule(cell, max_window)[-1][0] + 2
 
 
 def terrain(surface: np.ndarray, cell: float, max_window: float = 40.0, slope: float = 0.3) -> np.ndarray:
@@ -80,6 +80,10 @@ def terrain(surface: np.ndarray, cell: float, max_window: float = 40.0, slope: f
     bends = (padded[:-2, 1:-1] + padded[2:, 1:-1], padded[1:-1, :-2] + padded[1:-1, 2:])
     is_smooth = np.abs(np.array(bends) - 2 * surface).max(axis=0) <= NOISE
     is_ground |= ndimage.binary_dilation(is_ground & is_smooth, iterations=side, mask=is_smooth)
+
+    # The foot of a blurred wall passes for ground, and would lift all that is interpolated from it.
+    is_foot = surface - ndimage.minimum_filter(high, 3, mode="nearest") > NOISE
+    is_ground &= ~(is_foot & ndimage.maximum_filter(~is_ground, 3, mode="nearest"))
 
     ground = np.where(np.isnan(surface), np.nan, opened)
     _interpolate(surface, is_ground, side, ground)

@@ -6,7 +6,7 @@ from rasterio.windows import Window
 from marginsift.building_options import SiteOptions
 from marginsift.errors import InputError, Notify
 from marginsift.features.buildings import normalised_difference
-from marginsift.features.relief import roughness
+from marginsift.features.relief import planes
 from marginsift.io.site import Site
 
 _SIDE, _PATCHES = 256, 4
@@ -68,5 +68,5 @@ def _windows(site: Site) -> list[Window]:
 def _patch(site: Site, window: Window, cell: float) -> np.ndarray:
     """The bands and the roughness (bands + 1, pixels) of the pixels with data."""
     values = site.read(window, site.bands)
-    values = np.vstack([values, [roughness(values[-1], max(1, round(0.6 / cell)))]])
+    values = np.vstack([values, planes(values[-1], max(1, round(0.6 / cell)))[:1]])
     return values[:, ~np.isnan(values).any(axis=0)]

@@ -26,11 +26,15 @@ from marginsift.scenes.preview import Preview
 from marginsift.scenes.site_checks import check_site
 from marginsift.scenes.site_sampling import sample_site
 from marginsift.scenes.sites import open_site, widened
+from marginsift.workflows.cleaning import cleanup_of
 from marginsift.workflows.result import Result
 
 _COLOURS = [(225, 225, 220), (209, 73, 91)]
 _MOST_SCORED_TILES = 12
 _POOR_IOU = 0.7
+_TOTAL_PENALTY, _TOTAL_GAMMA = 10_000, 1.0
+_LEAST_AREA = 2.0  # square metres
+_PATCH_REACH = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,15 +182,12 @@ def _learn(
 ) -> Model:
     from marginsift.workflows.learning import Learner, _split_by_unit, learn
 
-    def radius(metres: float) -> int:
-        return max(1, round(metres / layers.cell)) if metres else 0
-
-    cleanup = Cleanup(
-        opening=radius(options.opening),
-        closing=radius(options.closing),
-        min_patch=round(options.min_area / layers.cell**2),
-        foreground=1,
-    )
+    specks = Cleanup(min_patch=round(_LEAST_AREA / layers.cell**2) if layers.recipe == "robust" else 0)
+    cleanup = cleanup_of(options, samples.classes, layers.cell, notify, specks) or Cleanup()
+    if (layers.recipe, options.scale, options.tuner, options.tune) == ("robust", "standard", "grid", False):
+        # Tuning on one site picks a tight fit, which fails on the next.
+        c, gamma = _TOTAL_PENALTY / len(samples.y), _TOTAL_GAMMA / len(layers.names)
+        options = replace(options, c=options.c or c, gamma=options.gamma or gamma)
     split = _split_by_unit(samples, options.seed, notify)
     model, fit = learn(samples, options, progress, notify, split)
     model = replace(model, legend=Legend(samples.classes, _COLOURS), cleanup=cleanup or None)
@@ -216,8 +217,13 @@ def _score(
     assert samples.pixels is not None
     grid, truth = site.grid, samples.y[test]
     tiles = list(grid.gather(samples.pixels[test], layers.tile))
-    # The clean-up of a pixel depends on no class further away than this.
-    reach = 3 * cleanup.opening + 2 * cleanup.closing + min(cleanup.min_patch, layers.tile)
+    # The clean-up of a pixel depends on no class further away than this, but for a long, thin patch.
+    reach = (
+        3 * cleanup.opening
+        + 2 * cleanup.closing
+        + cleanup.majority // 2
+        + min(cleanup.min_patch, _PATCH_REACH)
+    )
     cases = []
     for index in np.random.default_rng(options.seed).permutation(len(tiles))[:_MOST_SCORED_TILES]:
         window, members, places = tiles[index]
