@@ -89,7 +89,7 @@ def spread_choice(subspaces: np.ndarray, scores: np.ndarray, count: int) -> np.n
     joins bands that are not correlated. Where no neighbours are, the most sensitive bands are chosen.
     """
     runs = np.unique(subspaces, return_inverse=True)[1]
-    weights, bounds = np.square(scores), np.r_[0, np.bincount(runs).cumsum()]
+    weights, bounds = np.square(scores.clip(0)), np.r_[0, np.bincount(runs).cumsum()]
     claims = np.bincount(runs, weights)[runs] / (np.arange(len(runs)) - bounds[runs] + 0.5)
     winners, shares = np.unique(runs[np.argsort(-claims, kind="stable")[:count]], return_counts=True)
     edges = []

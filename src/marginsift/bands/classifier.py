@@ -33,8 +33,9 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         Weight decay: this times the sum of squared weights is added to the sum of squared errors. The
         paper has none.
     max_epochs : int, default 1000
-    goal : float, default 0.01
-        Training stops at this mean square error.
+    goal : float, default 0
+        Training stops at this mean square error. The paper's 0.01 is met without learning anything when
+        classes are many or very unequal.
     validation_share : float, default 0.15
         About this share of the rows is held out, in whole groups if `fit` is given any. Training stops
         after 6 epochs without a new best loss on them, and keeps the best weights. Nothing is held out
@@ -83,7 +84,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         start: str = "random",
         alpha: float = 0.2,
         max_epochs: int = 1000,
-        goal: float = 0.01,
+        goal: float = 0.0,
         validation_share: float = 0.15,
         max_rows: int | None = 20_000,
         class_weight: Any = None,

@@ -15,6 +15,7 @@ K. Levenberg (1944), D. Marquardt (1963); for networks, M. Hagan and M. Menhaj (
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ Solver = Callable[[np.ndarray, float], np.ndarray]
 MOST_FACTORED = 700
 """Networks with more weights than this take their steps by conjugate gradients."""
 
+_MOST_PRODUCTS = 1 << 26
 _FIRST_MU, _LEAST_MU, _MOST_MU = 1e-3, 1e-12, 1e10
 _LEAST_GRADIENT = 1e-7
 _PATIENCE, _LEAST_GAIN = 6, 1e-4
@@ -62,8 +64,7 @@ def train(
         error = loss(weights, cases)
         return _Point(weights, error, error + alpha * float(weights @ weights) / cases.targets.size)
 
-    pairs = pair_products(cases.inputs) if len(vector) <= MOST_FACTORED else None
-    spectrum = None if pairs is not None else _spectrum(cases.inputs * cases.weights @ cases.inputs.T)
+    solver_of = _method(Layers.of(vector, cases), cases)
     here, mu = point(vector), _FIRST_MU
     best, best_loss, losses = Trained(vector, 0, []), np.inf, [here.loss]
     while len(losses) <= max_epochs and here.loss > goal and len(losses) - best.epoch <= _PATIENCE:
@@ -71,7 +72,7 @@ def train(
         gradient = jacobian.backward(jacobian.residuals) + alpha * here.vector
         if 2 * np.linalg.norm(gradient) < _LEAST_GRADIENT * cases.targets.size:
             break
-        solve = jacobian.factored(pairs) if pairs is not None else jacobian.iterated(spectrum)
+        solve = solver_of(jacobian)
         while mu <= _MOST_MU:
             # Factoring fails, or a step overflows, where mu is below the rounding of J'J.
             with suppress(LinAlgError), np.errstate(all="ignore"):
@@ -87,6 +88,15 @@ def train(
             best, best_loss = Trained(here.vector, len(losses) - 1, []), judged
         on_epoch()
     return best._replace(losses=losses)
+
+
+def _method(layers: Layers, cases: Cases) -> Callable[["Jacobian"], Solver]:
+    """How steps are solved for, with the part of that work which all epochs share."""
+    x, _, weights = cases
+    n_products = max(layers.V.shape) ** 2 * len(weights)
+    if layers.V.size + layers.W.size <= MOST_FACTORED and n_products <= _MOST_PRODUCTS:
+        return partial(Jacobian.factored, pairs=pair_products(x))
+    return partial(Jacobian.iterated, input_spectrum=_spectrum(x * weights @ x.T))
 
 
 class _Point(NamedTuple):

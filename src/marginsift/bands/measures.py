@@ -12,7 +12,7 @@ from marginsift.bands.perceptron import Cases, Layers
 
 Measure = Callable[[Layers, Cases, np.random.Generator], np.ndarray]
 
-_LEAST_OUTPUT = 1e-3
+_LEAST_OUTPUT, _TINY = 1e-3, 1e-30
 _NOISE, _REPEATS = 0.4, 10  # a fifth of the range from -1 to 1
 
 
@@ -53,8 +53,8 @@ def dimopoulos(layers: Layers, cases: Cases, random: np.random.Generator) -> np.
 def garson(layers: Layers, cases: Cases, random: np.random.Generator) -> np.ndarray:
     """Each unit's absolute output weights, shared out by its absolute input weights (Garson 1991)."""
     V = np.abs(layers.V[:, :-1])
-    shares = np.abs(layers.W[:, :-1]).sum(axis=0) @ (V / V.sum(axis=1, keepdims=True))
-    return shares / shares.sum()
+    shares = np.abs(layers.W[:, :-1]).sum(axis=0) @ (V / V.sum(axis=1, keepdims=True).clip(_TINY))
+    return shares / max(shares.sum(), _TINY)
 
 
 def olden(layers: Layers, cases: Cases, random: np.random.Generator) -> np.ndarray:
@@ -67,7 +67,7 @@ def tchaban(layers: Layers, cases: Cases, random: np.random.Generator) -> np.nda
     outputs = layers.outputs(cases.inputs)
     counted = (np.abs(outputs) >= _LEAST_OUTPUT) * cases.weights
     ratios = counted / np.maximum(np.square(outputs), _LEAST_OUTPUT**2) @ np.square(cases.inputs[:-1]).T
-    ratios /= np.maximum(counted.sum(axis=1, keepdims=True), 1e-30)
+    ratios /= np.maximum(counted.sum(axis=1, keepdims=True), _TINY)
     return np.sqrt((ratios * np.square(layers.W[:, :-1] @ layers.V[:, :-1])).mean(axis=0))
 
 

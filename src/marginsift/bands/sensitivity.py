@@ -39,7 +39,9 @@ class SensitivitySelector(SelectorMixin, BaseEstimator):
         Sensitivities are averaged over this many networks, each with its own start and validation rows.
     n_permutations : int, default 0
         For `p_values_`, train all the networks this many more times, on shuffled labels.
-    n_hidden, start, alpha, max_epochs, goal, validation_share, max_rows, class_weight, random_state, progress
+    alpha, max_epochs, max_rows : default 1, 12 and 5000
+        As in `NetworkClassifier`, but a ranking needs less training than a classifier.
+    n_hidden, start, goal, validation_share, class_weight, random_state, progress
         As in `NetworkClassifier`.
     n_jobs : int, optional
         How many networks train at once. By default, one on each core. The result does not depend on it.
@@ -98,7 +100,7 @@ class SensitivitySelector(SelectorMixin, BaseEstimator):
         start: str = "random",
         alpha: float = 1.0,
         max_epochs: int = 12,
-        goal: float = 0.01,
+        goal: float = 0.0,
         validation_share: float = 0.15,
         max_rows: int | None = 5000,
         class_weight: Any = None,

@@ -235,7 +235,8 @@ def _test(
         return {}, "The choice was not tested."
     y, units, name, nouns = samples.y, samples.units, samples.unit_name, f"{_noun(samples)}s"
     is_test = hold_out(y, units, random_state=options.seed)
-    if not is_test.any() or not np.ptp(samples.X[~is_test], axis=0).any():
+    count = min(count, int(np.count_nonzero(np.ptp(samples.X[~is_test], axis=0))))
+    if not is_test.any() or not count:
         return {}, f"There are too few {name} to set some aside, so the choice was not tested."
     if len(untested := np.delete(samples.classes, y[is_test])):
         notify(f"Trained but not tested, for lack of {name} to set aside: {listing(untested, 30)}.")
