@@ -104,7 +104,7 @@ class BuildingOptions(ClassifyOptions, SiteOptions):
     tune
         Tune C and gamma, as is done for the paper's features. That suits this site, and others less.
     c
-        The SVM's penalty C. By default, 10,000 divided by the number of training pixels.
+        The SVM's penalty C. By default, 30,000 divided by the number of training pixels.
     gamma
         The RBF kernel's gamma, which applies after scaling. By default, 1 divided by the number of features.
     max_window
@@ -118,7 +118,7 @@ class BuildingOptions(ClassifyOptions, SiteOptions):
     force
         Go on even if the bands look swapped, or the surface does not rest on the terrain.
     min_patch
-        Remove patches and holes of fewer pixels. By default those below 2 square metres; none for the paper's.
+        Remove patches and holes of fewer pixels. By default those below a square metre; none for the paper's.
     """
 
     field: str | None = dataclasses.field(default=None, init=False)

@@ -32,8 +32,8 @@ from marginsift.workflows.result import Result
 _COLOURS = [(225, 225, 220), (209, 73, 91)]
 _MOST_SCORED_TILES = 12
 _POOR_IOU = 0.7
-_TOTAL_PENALTY, _TOTAL_GAMMA = 10_000, 1.0
-_LEAST_AREA = 2.0  # square metres
+_TOTAL_PENALTY, _TOTAL_GAMMA = 30_000, 1.0
+_LEAST_AREA = 1.0  # square metres
 _PATCH_REACH = 64
 
 
