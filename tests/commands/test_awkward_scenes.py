@@ -9,7 +9,18 @@ import pyogrio
 import pytest
 import rasterio
 import shapely
-from geodata import CRS, box, image, plots, read_raster, truth, write_array, write_raster, write_vectors
+from geodata import (
+    CRS,
+    box,
+    image,
+    plots,
+    read_raster,
+    truth,
+    write_array,
+    write_raster,
+    write_vectors,
+    write_vrt,
+)
 from rasterio import warp
 
 from marginsift import load
@@ -21,6 +32,7 @@ TRAINING = {
     "select": f"select {{image}} --labels {{labels}} {FIXED} -o out.csv",
     "compare": f"compare {{image}} --labels {{labels}} {FIXED} --methods random --folds 2 -o out",
     "curve": f"curve {{image}} --labels {{labels}} {FIXED} --sizes 5,10 --repeats 1 -o out",
+    "bands": "bands {image} --labels {labels} --bands 2 --networks 1 --no-test -o out.html",
 }
 APPLYING = {
     "predict": "predict model.msift {image} -o out.tif",
@@ -97,6 +109,8 @@ def test_every_trouble_at_once_in_training(command, awkward, name):
     if name == "compare":
         folds = pd.read_csv("out/folds.csv")
         assert folds.drop_duplicates("fold").n_train.sum() == 175
+    elif name == "bands":
+        assert sorted(row["name"] for row in result["ranking"]) == ["B1", "B2", "B3", "B4"]
     elif name == "curve":
         assert "in 3 of 12 polygons" in result["test_design"]
         assert max(row["overall_accuracy"] for row in result["results"]) == 1
@@ -243,6 +257,24 @@ def test_an_earlier_output_survives(command, name):
     Path(outputs[0]).hardlink_to("map.tif" if name in JUDGING else "scene.tif")
     assert command(*line(name), "--overwrite") == 1
     assert "one of the inputs" in command.err
+
+
+def test_buildings_refuses_the_same_files(command):
+    heights = write_raster("dsm.tif", image("float32")[0] / 100, size=0.5)
+    write_raster("roofs.tif", (truth() == 1).astype("uint8"), size=0.5)
+    Path("cut.tif").write_bytes(heights.read_bytes()[:-3000])
+    write_vrt("dsm.vrt", heights, types=("Float32",) * 4)
+    before = files()
+    for arguments, message in (
+        ("--dsm cut.tif --labels roofs.tif -o out.tif", "truncated"),
+        ("--dsm dsm.tif --dtm cut.tif --labels roofs.tif -o out.tif", "truncated"),
+        ("--dsm dsm.tif --labels plots.gpkg -o out.tif", "does not overlap"),
+        ("--dsm dsm.tif --labels roofs.tif -o cut.tif", "exists"),
+        ("--dsm dsm.vrt --labels roofs.tif -o dsm.tif --overwrite", "one of the inputs"),
+    ):
+        assert command("buildings", *arguments.split()) == 1
+        assert message in command.err.partition("Error: ")[2]
+    assert files() == before
 
 
 def write_spectral(path, values, lengths, units):
