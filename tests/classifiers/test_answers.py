@@ -47,6 +47,14 @@ def test_a_rare_class_over_a_grid(class_weight, C, gamma):
     assert_same_answers({"C": C, "gamma": gamma, "class_weight": class_weight}, X, y, X_test)
 
 
+@pytest.mark.parametrize("gamma", [0.01, 0.3, 10])
+@pytest.mark.parametrize("C", [0.1, 10, 1000])
+def test_rare_classes_with_both_kinds_of_weight_over_a_grid(C, gamma):
+    X, y, X_test = blobs(700, 3, shares=[0.9, 0.05, 0.05], seed=4)
+    weights = np.random.default_rng(1).choice([0, 0.5, 1, 3], len(y))
+    assert_same_answers({"C": C, "gamma": gamma, "class_weight": {1: 4, 2: 9}}, X, y, X_test, weights)
+
+
 @pytest.mark.parametrize(
     ("name", "C", "gamma"), [("banana", 4.3, 25), ("htru2", 21.3, 11.1), ("letter", 10, 8)]
 )
@@ -116,6 +124,43 @@ def test_the_bias_is_libsvms_when_balanced_weights_put_every_row_at_its_bound(se
     X, y, _ = blobs(200 + 37 * seed, shares=[0.9, 0.1], seed=seed)
     ours, theirs = (kind(C=0.01, gamma=0.01, class_weight="balanced").fit(X, y) for kind in (SVC, svm.SVC))
     np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=2e-3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_the_bias_is_nearly_always_libsvms_with_balanced_weights_and_repeated_rows(n_classes):
+    alike = []
+    for seed in range(30):
+        shares = np.arange(1, n_classes + 1) ** 2
+        X, y, _ = blobs(200 + 7 * seed, n_classes, n_features=2, shares=shares / shares.sum(), seed=seed)
+        ours, theirs = (
+            kind(C=0.01, gamma=0.01, class_weight="balanced").fit(X.round(), y) for kind in (SVC, svm.SVC)
+        )
+        alike.extend(np.abs(ours.intercept_ - theirs.intercept_) < 2e-3)
+    assert np.mean(alike) >= 0.9  # both ends are optimal, and the order of LIBSVM's steps has a small say
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_degenerate_problems_end_at_the_optimum(seed):
+    random = np.random.default_rng(seed)
+    n_rows, n_features = random.choice([4, 60, 500]), random.choice([1, 3, 200])
+    X, y, _ = blobs(n_rows, random.integers(2, 5), n_features, seed=seed)
+    X = [
+        X[:, :1] * np.ones(n_features),  # all on a line
+        X[random.integers(3, size=n_rows)],  # three points that every class claims
+        X[:1] + 1e-9 * X,  # nearly one point
+        (X > 0) * 1.0,  # corners of a cube
+        X * 10.0 ** random.integers(-6, 1, n_features),
+        np.zeros_like(X),
+    ][seed % 6]
+    weights = np.r_[np.ones(4), random.choice([0, 1e-6, 1, 100], n_rows - 4)]
+    model = SVC(
+        kernel=random.choice(["rbf", "rbf", "linear", "poly"]).item(),
+        C=10 ** random.uniform(-3, 2),
+        gamma=10 ** random.uniform(-3, 0) / n_features,
+        class_weight=random.choice([None, "balanced"]),
+    ).fit(X, y, weights)
+    assert model.converged_
+    assert kkt_gap(model, X, y, weights) <= model.tol
 
 
 def test_a_linear_model_far_from_the_origin():

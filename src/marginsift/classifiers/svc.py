@@ -23,7 +23,7 @@ from sklearn.utils.validation import (
 from marginsift.classifiers.base import DENSE_NUMBERS, MachineClassifier
 from marginsift.classifiers.dense_kernels import DenseProblem
 from marginsift.classifiers.foreign_kernels import ForeignProblem, dense
-from marginsift.classifiers.training_set import TrainingSet, encode_labels, row_weights
+from marginsift.classifiers.training_set import TrainingSet, encode_labels, row_weights, short_side
 from marginsift.classifiers.warm_start import last_solution
 from marginsift.engine.kernel import NAMES, Kernel
 from marginsift.engine.pairs import Pairs, PairSolution
@@ -212,7 +212,7 @@ class SVC(MachineClassifier):
             support,
             n_support=np.bincount(labels[support], minlength=len(classes)),
             dual_coef=dual_coef,
-            intercept=_intercepts(solutions, trainer.bounds, weights),
+            intercept=_intercepts(solutions, rows, C, weights),
             sigmoids=None if trainer.masses is None else np.array([each.sigmoid for each in solutions]),
             break_ties=bool(self.break_ties),
         )
@@ -316,20 +316,28 @@ def scale_gamma(X: Any) -> float:
     return float(1 / (X.shape[1] * variance)) if variance > 0 else 1.0
 
 
-def _intercepts(solutions: list[PairSolution], bounds: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The biases that LIBSVM would take, given the merged rows' `bounds` and the input rows' `weights`.
+def _intercepts(
+    solutions: list[PairSolution], merged: TrainingSet, C: float, weights: np.ndarray
+) -> np.ndarray:
+    """The biases that LIBSVM would take, given the `merged` rows and the input rows' `weights`.
 
     With no free vector, any bias in an interval is optimal, and the solver gives its middle. So does
     LIBSVM, if the weights are round numbers. Others, such as "balanced" ones, leave a coefficient a hair
-    from its bound, there as here, and that row then puts the bias at its end of the interval.
+    from its bound, there as here, and that row then puts the bias at its end of the interval. Merged
+    rows round differently, so for them LIBSVM's steps are repeated on the copies.
     """
     biases = np.array([solution.bias for solution in solutions])
     loose = [number for number, solution in enumerate(solutions) if solution.gap < 0]
     if loose and (np.frexp(weights)[0] * 2**20 % 1).any():
+        bounds = merged.total(C * weights)
         for number in loose:
             rows, values, _, gap = solutions[number][:4]
             at_bounds = np.copysign(bounds[rows], values) * (2 * np.abs(values) > bounds[rows])
-            biases[number] -= np.sign((at_bounds - values).sum()) * gap / 2
+            side = np.sign((at_bounds - values).sum())
+            if len(bounds) < len(weights):
+                sides = (C * weights[merged.copies(rows[sign * at_bounds > 0])] for sign in (1, -1))
+                side = short_side(*(own[own > 0] for own in sides))
+            biases[number] -= side * gap / 2
     return biases
 
 

@@ -1,5 +1,6 @@
 """The rows that the engine trains on: repeated rows merged, in spatial order."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,17 @@ class TrainingSet:
         """The sum of the input rows' `weights` for each distinct row."""
         return np.bincount(self.inverse, weights, len(self.first))
 
+    def copies(self, distinct: np.ndarray) -> np.ndarray:
+        """The input rows that these distinct rows stand for."""
+        order, counts, ends = self._copies
+        own = counts[distinct]
+        return order[np.arange(own.sum()) + (ends[distinct] - own.cumsum()).repeat(own)]
+
+    @cached_property
+    def _copies(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        counts = np.bincount(self.inverse)
+        return self.inverse.argsort(kind="stable"), counts, counts.cumsum()
+
     def unmerge(
         self, support: np.ndarray, dual_coef: np.ndarray, bounds: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -87,6 +99,27 @@ class TrainingSet:
         )
         needed = shared.any(axis=0)
         return rows[needed], shared.compress(needed, axis=1)
+
+
+@compiled
+def short_side(positive: np.ndarray, negative: np.ndarray) -> int:
+    """Fill two classes' coefficients to these bounds in pairs, with the rounding of LIBSVM's steps.
+
+    Returns the sign of the class that is left short of a bound, or 0 if neither is.
+    """
+    i = j = 0
+    a = b = 0.0
+    while i < len(positive) and j < len(negative):
+        lead = a - b
+        if lead > positive[i] - negative[j]:
+            a, b = positive[i], positive[i] - lead
+        else:
+            a, b = negative[j] + lead, negative[j]
+        if a >= positive[i]:
+            i, a = i + 1, 0.0
+        if b >= negative[j]:
+            j, b = j + 1, 0.0
+    return int(i < len(positive)) - int(j < len(negative))
 
 
 @compiled
