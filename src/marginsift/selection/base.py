@@ -52,7 +52,7 @@ class Selector(OneToOneFeatureMixin, BaseEstimator, ABC):
         `labels` numbers two or more classes from 0.
         """
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Choose the rows, and store their positions in `sample_indices_`.
 
         Parameters
@@ -61,6 +61,9 @@ class Selector(OneToOneFeatureMixin, BaseEstimator, ABC):
             Dense, finite features.
         y : array-like of shape (n_rows,)
             Labels of at least two classes.
+        groups : array-like of shape (n_rows,), optional
+            The polygon or block of each row. A method that holds rows out to judge its choice keeps
+            each group on one side.
 
         Returns
         -------
@@ -75,6 +78,7 @@ class Selector(OneToOneFeatureMixin, BaseEstimator, ABC):
             # Column-major, because scaling a narrow table row by row is several times slower.
             features, y = validate_data(self, X, y, dtype=np.float64, order="F", copy=True)
             check_classification_targets(y)
+            self._groups = _numbered(groups, y)
         except ValueError as error:
             raise InputError(str(error)) from error
         classes = np.unique(y)
@@ -96,7 +100,7 @@ class Selector(OneToOneFeatureMixin, BaseEstimator, ABC):
         self.sample_indices_ = np.flatnonzero(kept)
         return self
 
-    def fit_resample(self, X: ArrayLike, y: ArrayLike) -> tuple[Any, Any]:
+    def fit_resample(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> tuple[Any, Any]:
         """Choose the rows as `fit` does, and return them.
 
         Returns
@@ -105,7 +109,7 @@ class Selector(OneToOneFeatureMixin, BaseEstimator, ABC):
             The kept rows, unscaled and in their input order. Arrays, lists, data frames and series
             keep their type, their dtypes and their index.
         """
-        kept = self.fit(X, y).sample_indices_
+        kept = self.fit(X, y, groups).sample_indices_
         return _safe_indexing(X, kept), _safe_indexing(y, kept)
 
     def __sklearn_tags__(self) -> Tags:
@@ -132,6 +136,16 @@ def budget_rows(budget: Any, n_rows: int, n_classes: int) -> int:
             f"A budget of {budget} cannot hold a row of each of the {n_classes} classes. Raise it."
         )
     return min(int(budget), n_rows)
+
+
+def _numbered(groups: ArrayLike | None, y: np.ndarray) -> np.ndarray | None:
+    """The number of each row's group, or None if no two rows share one."""
+    if groups is None:
+        return None
+    if np.shape(groups) != y.shape:
+        raise ValueError(f"groups has the shape {np.shape(groups)}. Give one for each of the {len(y)} rows.")
+    distinct, numbers = np.unique(np.asarray(groups), return_inverse=True)
+    return numbers if len(distinct) < len(y) else None
 
 
 def _scale(columns: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -141,7 +141,15 @@ class BPLSH(Selector):
                 return self._border_rows(X, labels, *setting, deepcopy(random), threads)
 
             setting = smallest_adequate(
-                trial, settings, X, labels, self.judge, self.tolerance, deepcopy(random), threads
+                trial,
+                settings,
+                X,
+                labels,
+                self.judge,
+                self.tolerance,
+                deepcopy(random),
+                threads,
+                self._groups,
             )
         self.n_hashes_, self.n_layers_ = setting
         return self._border_rows(X, labels, *setting, random, threads)

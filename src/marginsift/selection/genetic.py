@@ -16,6 +16,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_consistent_length, column_or_1d, validate_data
 
+from marginsift.assessment.splits import hold_out
 from marginsift.classifiers.svc import LARGEST_C, SVC, resolve_kernel
 from marginsift.classifiers.training_set import encode_labels, row_weights
 from marginsift.engine.kernel import Kernel
@@ -127,7 +128,10 @@ class GeneticSelector(Selector):
             raise InputError(str(error)) from error
         weights = row_weights(numbers, weights, None)
         pool, sizes = labels.astype(np.uint16).argsort(kind="stable"), np.bincount(labels)
-        if isinstance(self.validation, Real):
+        if isinstance(self.validation, Real) and (apart := self._groups_apart(labels, random)).any():
+            held = random.permutation(np.flatnonzero(apart))[: self.max_validation_rows]
+            pool, sizes, validation = pool[~apart[pool]], np.bincount(labels[~apart]), (X[held], labels[held])
+        elif isinstance(self.validation, Real):
             share = min(float(self.validation), (self.max_validation_rows or math.inf) / len(X))
             counts = np.minimum(np.maximum(share * sizes + 1e-9, 1).astype(np.int64), sizes - 1)
             drawn = [
@@ -155,6 +159,13 @@ class GeneticSelector(Selector):
             class_weight=None if model.class_weight == "balanced" else weights,
             tol=float(model.tol),
         )
+
+    def _groups_apart(self, labels: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """The rows of the groups that are set aside for validation, if there are groups to spare."""
+        if self._groups is None:
+            return np.zeros(0, bool)
+        share = min(self.validation, (self.max_validation_rows or math.inf) / len(labels))
+        return hold_out(labels, self._groups, share, int(random.integers(2**31)))
 
     def _given_validation(self, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         try:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
+from marginsift.classifiers.folds import grouped_folds
 from marginsift.classifiers.svc import SVC
 from marginsift.selection.random import shuffle_within_classes
 
@@ -26,12 +27,13 @@ def smallest_adequate(
     tolerance: float,
     random: np.random.RandomState,
     threads: int,
+    groups: np.ndarray | None = None,
 ) -> Setting:
     """The setting that keeps the fewest rows while `judge` errs at most `tolerance` more than with all.
 
     It is cross-validated on a stratified sample. A setting drops out at the first fold after which its mean
     excess is too high; if all do, the least excess wins. One fold would not do, since among many erratic
-    settings some pass by luck.
+    settings some pass by luck. Folds keep `groups` whole, unless each class lies in a single one.
     """
     rows, ranks = shuffle_within_classes(labels, random)
     sizes = np.bincount(labels).repeat(np.bincount(labels))
@@ -41,6 +43,8 @@ def smallest_adequate(
     X, labels = X[rows], labels[rows]
     folds = np.where(ranks > 0, ranks % _FOLDS, -1)  # the first row of a class is never held out
     splits = [(np.flatnonzero(folds != fold), folds == fold) for fold in np.unique(folds[folds >= 0])]
+    if groups is not None:
+        splits = grouped_folds(labels, groups[rows], _FOLDS, random) or splits
     if not splits:  # no class has a row to spare
         return settings[0]
     if judge is None:

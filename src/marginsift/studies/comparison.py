@@ -29,11 +29,12 @@ _SECONDS_TO_COMPILE = 30
 
 
 class Fold(NamedTuple):
-    """The rows to test on, as a mask. The others are trained on."""
+    """The rows to test on, as a mask. The others are trained on. Selectors keep `units` whole too."""
 
     repeat: int
     number: int
     test: np.ndarray
+    units: np.ndarray | None = None
 
 
 def repeated_folds(
@@ -44,7 +45,7 @@ def repeated_folds(
     for repeat in range(n_repeats):
         for number, (training, test) in enumerate(grouped_folds(y, units, n_folds, random, vary=True)):
             if len(training) and np.ptp(y[training]):
-                folds.append(Fold(repeat + 1, number + 1, np.bincount(test, minlength=len(y)) > 0))
+                folds.append(Fold(repeat + 1, number + 1, np.bincount(test, minlength=len(y)) > 0, units))
     return folds
 
 
@@ -106,7 +107,7 @@ def cross_validate(
     everything, runs, failed, start = [_ALL_ROWS, *candidates], [], [], perf_counter()
     for done, (fold, state) in enumerate(zip(folds, _seeds(seed), strict=False)):
         shared = {"estimator": learner if svm is None else svm, "random_state": state, "n_jobs": n_jobs}
-        bench = _Bench(X, y, fold.test, scale, learner, shared)
+        bench = _Bench(X, y, fold, scale, learner, shared)
         for position, candidate in enumerate(everything):
             if progress:
                 progress(Progress("Comparing", (done + position / len(everything)) / len(folds)))
@@ -161,8 +162,10 @@ class _Bench:
     """One fold, scaled by its training rows. `shared` holds the parameters common to the selectors."""
 
     def __init__(
-        self, X: np.ndarray, y: np.ndarray, test: np.ndarray, scale: str, learner: Any, shared: dict[str, Any]
+        self, X: np.ndarray, y: np.ndarray, fold: Fold, scale: str, learner: Any, shared: dict[str, Any]
     ) -> None:
+        test = fold.test
+        self.units = None if fold.units is None else fold.units[~test]
         scaling = Scaling.fit(X[~test], scale)
         self.X, self.y = scaling.apply(X[~test]), y[~test]
         self.X_test, self.y_test = scaling.apply(X[test]), y[test]
@@ -177,7 +180,7 @@ class _Bench:
             if candidate is not _ALL_ROWS:
                 with _time_limit(max_select_time) as check:
                     selector, start = candidate.build(**self.shared, progress=check), perf_counter()
-                    kept = selector.fit(self.X, self.y).sample_indices_
+                    kept = selector.fit(self.X, self.y, self.units).sample_indices_
                 seconds = perf_counter() - start
             measures = self._train_and_test(kept, selector)
             if candidate is _ALL_ROWS:
