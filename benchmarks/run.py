@@ -12,6 +12,7 @@ import large_town
 import margin
 import paper_tables
 import processes
+import robustness
 import selectors_cost
 import spatial
 import trees
@@ -39,6 +40,8 @@ PARTS = {
     "curve": curve.eight_sizes,
     "curve-speed": curve.against_scikit_learn,
     "assess": assessing.assessing,
+    "exchange": robustness.exchange,
+    "model-files": robustness.model_files,
     "town": large_town.against_intelex,
     "town-selectors": large_town.selectors,
     "kills": faults.kills,

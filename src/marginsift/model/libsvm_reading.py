@@ -125,7 +125,9 @@ def read_libsvm(path: PathLike, range_file: PathLike | None = None) -> LibsvmMod
         machine = replace(machine, vectors=vectors[:, used + 1 - first])
         training["range_file"] = source.name
     machine, legend = with_sorted_classes(machine, labels), Legend.of(np.sort(labels))
-    model = LibsvmModel(inputs, scaling, machine, legend, training, range_file=source, first_index=1 if source else first)
+    model = LibsvmModel(
+        inputs, scaling, machine, legend, training, range_file=source, first_index=1 if source else first
+    )
     try:
         check_magnitudes(model)
     except ValueError as error:

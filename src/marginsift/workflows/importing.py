@@ -31,9 +31,7 @@ def open_model(model: Any, range_file: PathLike | None, notify: Notify) -> tuple
     return loaded, [model, loaded.range_file]
 
 
-def for_table(
-    model: Model, paths: Sequence[Path], options: Options, notify: Notify
-) -> tuple[Model, Options]:
+def for_table(model: Model, paths: Sequence[Path], options: Options, notify: Notify) -> tuple[Model, Options]:
     """A model of LIBSVM as wide as a table in LIBSVM's format, and the options that count indices alike.
 
     In other formats a further column may as well be a label, so only `force` makes it a feature.
