@@ -29,17 +29,23 @@ def model_files(count=100_000):
             print(fault, file=sys.stderr)
 
 
-def exchange(names=("banana", "htru2", "magic", "satimage", "letter"), most_rows=5000):
+def exchange(n_rows=50_000):
+    """The rows lie between random pairs of a table's own, so that many are near a border."""
     from libsvm_tools import svm_predict
 
     columns = ("table", "C", "rows", "svm-predict", "our ONNX graph", "ONNX's SVMClassifier", "read back")
     heading("Rows whose label differs from ours", *columns)
-    for name in names:
-        (method, C, gamma), (X, y) = SETTINGS[name], table(name)
-        order = np.random.default_rng(0).permutation(len(y))
-        test, train = np.split(order, [min(most_rows, len(y) // 2)])
-        scaling, rows = Scaling.fit(X[train], method), X[test]
-        fitted = SVC(C=C, gamma=gamma).fit(scaling.apply(X[train]), y[train])
+    for name, C in (
+        ("banana", 4.3),
+        ("banana", 100_000),
+        ("htru2", 21.3),
+        ("magic", 925.1),
+        ("satimage", 10),
+    ):
+        (method, _, gamma), (X, y), random = SETTINGS[name], table(name), np.random.default_rng(0)
+        starts, ends = X[random.integers(len(y), size=(2, n_rows))]
+        scaling, rows = Scaling.fit(X, method), starts + random.random((n_rows, 1)) * (ends - starts)
+        fitted = SVC(C=C, gamma=gamma).fit(scaling.apply(X), y)
         model = replace(Model.from_estimator(fitted), scaling=scaling)
         with TemporaryDirectory() as folder:
             libsvm, onnx = (export(model, Path(folder, end)).outputs[0] for end in ("a.model", "a.onnx"))
@@ -49,7 +55,7 @@ def exchange(names=("banana", "htru2", "magic", "satimage", "letter"), most_rows
                 _run_onnx(_float32_graph(model.svm), scaling.apply(rows).astype(np.float32)),
                 load(libsvm).predict(rows),
             )
-        row(name, C, f"{len(rows):,}", *(np.sum(own != model.predict(rows)) for own in labels))
+        row(name, f"{C:,}", f"{len(rows):,}", *np.sum(labels != model.predict(rows), axis=1))
 
 
 def _run_onnx(graph, rows):

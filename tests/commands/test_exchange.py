@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,6 +35,14 @@ def test_info_repeats_what_training_reported(command):
         assert line in lines
     for words in (f"{trained['n_support']} support vectors", "100.0% overall", "scale standard", "polygons"):
         assert words in command.out
+
+
+def test_info_imports_no_slow_library():
+    model = Path(__file__).parents[1] / "model" / "format-1.msift"
+    code = f"import sys; from marginsift.cli import main; main(['info', {str(model)!r}]); print(*sys.modules)"
+    words = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stdout.split()
+    assert b"forest" in words
+    assert not {b"sklearn", b"pandas", b"matplotlib", b"skimage", b"onnx"} & set(words)
 
 
 def test_info_describes_every_kind_of_model():

@@ -120,7 +120,8 @@ def read_libsvm(path: PathLike, range_file: PathLike | None = None) -> LibsvmMod
                 "together. Give the right file, or none, with --range-file."
             )
         inputs = Inputs([""] * max(width, int(used.max()) + 1), used.tolist())
-        check_dense_size(path, len(machine.vectors), len(inputs.names), np.count_nonzero(machine.vectors))
+        n_stored = int(np.count_nonzero(machine.vectors))
+        check_dense_size(path, len(machine.vectors), len(inputs.names), n_stored)
         vectors = np.pad(machine.vectors, ((0, 0), (0, len(inputs.names) - width + 1)))
         machine = replace(machine, vectors=vectors[:, used + 1 - first])
         training["range_file"] = source.name

@@ -59,7 +59,7 @@ def svm_of(svc: Any) -> tuple[Machine, dict[str, Any]]:
         )
     vectors = svc.support_vectors_
     if sparse.issparse(vectors):
-        check_dense_size(f"This {name}", *vectors.shape, vectors.nnz)
+        check_dense_size(f"This {name}", vectors.shape[0], vectors.shape[1], vectors.nnz)
     sign = -1.0 if len(svc.classes_) == 2 else 1.0  # scikit-learn turns LIBSVM's signs round
     slopes, offsets = (getattr(svc, part, ()) for part in ("_probA", "_probB"))
     try:

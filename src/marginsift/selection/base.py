@@ -78,7 +78,7 @@ class Selector(OneToOneFeatureMixin, BaseEstimator, ABC):
             # Column-major, because scaling a narrow table row by row is several times slower.
             features, y = validate_data(self, X, y, dtype=np.float64, order="F", copy=True)
             check_classification_targets(y)
-            self._groups = _numbered(groups, y)
+            self._groups = _numbered(groups, len(features))
         except ValueError as error:
             raise InputError(str(error)) from error
         classes = np.unique(y)
@@ -138,14 +138,14 @@ def budget_rows(budget: Any, n_rows: int, n_classes: int) -> int:
     return min(int(budget), n_rows)
 
 
-def _numbered(groups: ArrayLike | None, y: np.ndarray) -> np.ndarray | None:
+def _numbered(groups: ArrayLike | None, n_rows: int) -> np.ndarray | None:
     """The number of each row's group, or None if no two rows share one."""
     if groups is None:
         return None
-    if np.shape(groups) != y.shape:
-        raise ValueError(f"groups has the shape {np.shape(groups)}. Give one for each of the {len(y)} rows.")
+    if np.shape(groups) != (n_rows,):
+        raise ValueError(f"groups has the shape {np.shape(groups)}. Give one for each of the {n_rows} rows.")
     distinct, numbers = np.unique(np.asarray(groups), return_inverse=True)
-    return numbers if len(distinct) < len(y) else None
+    return numbers if len(distinct) < n_rows else None
 
 
 def _scale(columns: NDArray[np.float64]) -> NDArray[np.float64]:
