@@ -1,7 +1,7 @@
 """The arrays of real numbers in a MATLAB file.
 
-Versions 5 to 7 are read here, after MathWorks' "MAT-File Format", because one damaged byte can crash
-`scipy.io.loadmat`. Version 7.3 is HDF5. Both store the first axis fastest, so arrays come transposed.
+Versions 5 to 7 are read here, because a damaged file can crash the process in `scipy.io`. Version 7.3 is
+HDF5. Both store the first axis fastest, so arrays come transposed.
 """
 
 import math
