@@ -1,5 +1,6 @@
 """Multi-instance SVMs: the paper's groups E and F, spilling polygons, the classic sets, and speed."""
 
+import resource
 import sys
 import time
 import warnings
@@ -213,7 +214,25 @@ def speed():
         )
         cells = rounds, "yes" if same else "no", duration(ours), duration(theirs), f"{theirs / ours:.1f}"
         row(NAMES[each], C, width, *cells)
-        times[each].append((ours, theirs))
-    for each, pairs in times.items():
-        ours, theirs = np.transpose(pairs)
-        print(f"\n{NAMES[each]}: {geometric_mean(theirs / ours):.1f} times as fast, as a geometric mean.")
+        for name in (NAMES[each], "both"):
+            times[name].append((ours, theirs))
+    for name in (*NAMES.values(), "both"):
+        ours, theirs = np.transpose(times[name])
+        ratio = f"{theirs.sum() / ours.sum():.1f} (geometric mean {geometric_mean(theirs / ours):.1f})"
+        row(name, "all", "all", "", "", duration(ours.sum()), duration(theirs.sum()), ratio)
+
+
+def memory(n_bags=5000):
+    """Bags of 20 instances in 10 features, of which three in four are background that all classes share."""
+    random, bags = np.random.default_rng(0), np.arange(20 * n_bags) // 20
+    is_true = (random.random(len(bags)) < 0.2) | (np.arange(len(bags)) % 20 == 0)
+    X = random.normal(size=(len(bags), 10)) + 5 * np.eye(3, 10)[bags % 3] * is_true[:, None]
+    y = np.array(["crop", "forest", "water"])[bags % 3]
+    title = f"{len(y):,} instances in {n_bags:,} bags of three classes"
+    heading(title, "method", "rounds", "bags right", "time", "peak memory of the process")
+    for each in NAMES:
+        start = time.perf_counter()
+        model = MultiInstanceSVC(each).fit(X, y, bags)
+        seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        right = f"{model.score(X, y, bags=bags):.1%}"
+        row(NAMES[each], model.n_iter_.max(), right, duration(seconds), f"{peak / 1024:.0f} MB")
