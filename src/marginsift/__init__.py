@@ -6,16 +6,28 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from marginsift.classifiers.bayesian import BayesianSVC
     from marginsift.classifiers.c45 import C45Classifier
+    from marginsift.classifiers.compact import CompactSVC
     from marginsift.classifiers.multi_instance import MultiInstanceSVC
     from marginsift.classifiers.svc import SVC
     from marginsift.classifiers.tuned import TunedSVC
     from marginsift.model import Model, load, save
 
-__all__ = ["SVC", "BayesianSVC", "C45Classifier", "Model", "MultiInstanceSVC", "TunedSVC", "load", "save"]
+__all__ = [
+    "SVC",
+    "BayesianSVC",
+    "C45Classifier",
+    "CompactSVC",
+    "Model",
+    "MultiInstanceSVC",
+    "TunedSVC",
+    "load",
+    "save",
+]
 
 # Names are imported on first use, so that `marginsift --help` loads no numerical library.
 _HOMES = {
     "SVC": "classifiers.svc",
+    "CompactSVC": "classifiers.compact",
     "TunedSVC": "classifiers.tuned",
     "BayesianSVC": "classifiers.bayesian",
     "C45Classifier": "classifiers.c45",

@@ -17,6 +17,8 @@ Nodata = float | Literal["none"] | None
 
 TABLE_OPTIONS = ("format", "delimiter", "decimal", "encoding", "header", "sheet", "first_index")
 _MARKS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "point": "."}
+MOST_SUPPORT = 5000
+"""The largest compact model."""
 
 
 @dataclass(frozen=True, kw_only=True)

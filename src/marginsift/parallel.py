@@ -6,10 +6,11 @@ always cut into the same pieces, whatever the number of threads, so results do n
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from marginsift.errors import InputError
 
@@ -70,6 +71,34 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item], threa
         if not helper.cancel():
             helper.result()
     return [results[position] for position in range(len(items))]
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep matrix products on one thread each, since they round differently on several.
+
+    The limit holds for the whole process, so it is lifted only when the last user leaves.
+    """
+    with _blas_lock:
+        _blas_limits.append(None if _blas_limits else _blas().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            if first := _blas_limits.pop():
+                first.restore_original_limits()
+
+
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401 (it loads a BLAS of its own)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 @cache
