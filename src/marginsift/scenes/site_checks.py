@@ -22,6 +22,7 @@ def check_site(site: Site, cell: float, options: SiteOptions, notify: Notify) ->
     *values, rough = np.hstack([_patch(site, window, cell) for window in _windows(site)])
     height, problem = values[0], None
     if not len(height):
+        notify(f"{site.name} has little or no data. Heights above 9,000 m count as none: see --height-unit.")
         return
     lowest, middle = np.percentile(height, (1, 50))
     if options.dtm and (middle < _SUNKEN or lowest > _FLOATING):

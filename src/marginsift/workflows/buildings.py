@@ -9,7 +9,7 @@ import numpy as np
 
 from marginsift.assessment import ErrorMatrix
 from marginsift.building_options import BuildingOptions, SiteOptions
-from marginsift.errors import InputError, Notices, Notify
+from marginsift.errors import InputError, Notices, Notify, counted
 from marginsift.features.buildings import Buildings
 from marginsift.features.cleanup import Cleanup
 from marginsift.io.files import PathLike, staging
@@ -101,7 +101,7 @@ def buildings(
             model,
             counts,
             preview,
-            title=f"{maps[0].name}: {found:,} buildings, from {settings.site_paths[0].name}",
+            title=f"{maps[0].name}: {counted(found, 'building')}, from {settings.site_paths[0].name}",
             notices=notices,
             command=command_line("buildings", [], settings, output=output, lidar=settings.clouds),
         )
@@ -135,6 +135,7 @@ def predict_buildings(
     ):
         check_site(site, layers.cell, options, notices)
         counts, _, found = _map(model, site, layers, scratch / output.name, options, progress, notices)
+    notices(f"Found {counted(found, 'building')}.")
     return BuildingResult(model, outputs, notices, trained=False, counts=counts, n_footprints=found)
 
 
