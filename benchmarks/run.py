@@ -4,6 +4,7 @@ import argparse
 from importlib.metadata import version
 
 import assessing
+import bands
 import curve
 import estimators
 import faults
@@ -40,6 +41,9 @@ PARTS = {
     "curve": curve.eight_sizes,
     "curve-speed": curve.against_scikit_learn,
     "assess": assessing.assessing,
+    "bands-groups": bands.network_groups,
+    "bands-choice": bands.against_simple_choices,
+    "bands-speed": bands.ranking_speed,
     "exchange": robustness.exchange,
     "model-files": robustness.model_files,
     "town": large_town.against_intelex,

@@ -25,7 +25,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     n_hidden : int, optional
-        By default sqrt(n_features + n_classes) + 5, rounded.
+        By default sqrt(n_features + n_classes) + 5, rounded, or n_classes + 3 (up to 64) if that is more.
     start : {"random", "genetic", "de"}, default "random"
         The starting weights are one random draw, or are bred by a genetic algorithm or by differential
         evolution: 20 candidates, 50 generations.

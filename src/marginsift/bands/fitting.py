@@ -79,7 +79,7 @@ class Fitting:
         sample -= self.centre
         sample *= self.scale
         self.cases = Cases.of(sample, self.labels, class_weight)
-        self.n_hidden = settings.n_hidden or round(math.sqrt(X.shape[1] + len(self.classes)) + 5)
+        self.n_hidden = settings.n_hidden or _hidden_units(X.shape[1], len(self.classes))
 
     def seeds(self, count: int) -> list[int]:
         return self.random.randint(2**31 - 1, size=count).tolist()
@@ -120,6 +120,11 @@ class Fitting:
             [min(1, _PAPER_INPUTS / n_inputs), 1], [self.n_hidden * n_inputs, n_outputs * (self.n_hidden + 1)]
         )
         return reach * STARTS[self.settings.start](lambda unit: loss(reach * unit, cases), len(reach), random)
+
+
+def _hidden_units(n_features: int, n_classes: int) -> int:
+    """The paper's rule, unless it gives too few: L units can fit at most L + 1 one-hot targets."""
+    return max(round(math.sqrt(n_features + n_classes) + 5), min(n_classes + 3, 64))
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:
