@@ -1,7 +1,6 @@
 """A table in memory: its cells as they were typed, and its columns as numbers or labels."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -14,9 +13,9 @@ from marginsift.errors import InputError
 from marginsift.io.formats import NUMBER
 from marginsift.io.limits import check_limit
 from marginsift.io.names import describe, tidy
+from marginsift.parallel import map_threads
 
 MISSING = frozenset({"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null"})
-_GAPS = pa.array(sorted(MISSING | set(map(str.upper, MISSING))), pa.large_string())
 _SPACERS = "' \u00a0\u202f\u2019"
 _DIGITS = f"[0-9][0-9.,{_SPACERS}]*"
 _UNCLEAR = rf"^(?:[+-]?{_DIGITS}[0-9](?:[eE][+-]?[0-9]+)?|\({_DIGITS}\)|{_DIGITS}-)$"
@@ -98,8 +97,17 @@ class Table:
         if _is_numeric(column.type) or pa.types.is_decimal(column.type):
             values = column.cast(pa.float64(), safe=False).to_numpy()
         else:
-            values = self._parse_numbers(index).to_numpy(zero_copy_only=False)
-        return np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
+            values, start, is_clean = np.empty(len(column)), 0, True
+            for chunk in map(self._with_points, filter(len, self._text(index).chunks)):
+                part = _floats(chunk) if is_clean else None
+                is_clean, stop = part is not None, start + len(chunk)
+                values[start:stop] = self._parse_numbers(chunk, start, index) if part is None else part
+                start = stop
+        return np.where(endless, np.nan, values) if (endless := np.isinf(values)).any() else values
+
+    def many_numbers(self, columns: Sequence[int], threads: int) -> list[np.ndarray]:
+        """`numbers` of each of these columns."""
+        return map_threads(self.numbers, columns, threads if self.cells.num_rows > 10_000 else 1)
 
     def labels(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         """A column as labels, without stray spaces but otherwise as typed, and which rows have one."""
@@ -107,14 +115,14 @@ class Table:
         if _is_numeric(column.type):
             labels = column.fill_null(pa.scalar(0).cast(column.type)).to_numpy()
             return labels, ~np.isnan(self.numbers(index))
-        coded = self._text(index).dictionary_encode()
+        coded = self._text(index).dictionary_encode().combine_chunks()
         distinct = np.array([tidy(label) for label in coded.dictionary.to_pylist()], dtype=object)
         codes = coded.indices.to_numpy()
         return distinct[codes], (distinct != "")[codes]
 
-    def _text(self, index: int) -> pa.Array:
+    def _text(self, index: int) -> pa.ChunkedArray:
         try:
-            text = self.cells.column(index).cast(pa.large_string()).combine_chunks()
+            text = self.cells.column(index).cast(pa.string())
         except pa.ArrowException as error:
             raise InputError(
                 f"{self.path}: {self.column(index)} holds neither numbers nor text. "
@@ -122,19 +130,36 @@ class Table:
             ) from error
         return text.fill_null("") if text.null_count else text
 
-    def _parse_numbers(self, index: int) -> pa.Array:
-        """Try the cheap ways first: all cells are numbers, or the others are the usual signs of a gap."""
-        text, dialect = self._text(index), self.dialect or Dialect()
-        if dialect.decimal == ",":
-            valid, offsets, data = text.buffers()
-            buffers = [valid, offsets, pa.py_buffer(bytes(data or b"").translate(_SWAP_MARKS))]
-            text = pa.Array.from_buffers(text.type, len(text), buffers, offset=text.offset)
-        with suppress(pa.ArrowInvalid):
-            return _floats(text)
-        text = pc.utf8_trim_whitespace(text)
-        with suppress(pa.ArrowInvalid):
-            return _floats(pc.if_else(pc.is_in(text, _GAPS), None, text))
-        text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
+    def _with_points(self, text: pa.Array) -> pa.Array:
+        """The cells from the start of their buffers, with a point for a decimal comma and the reverse."""
+        text = pa.concat_arrays([text]) if text.offset else text
+        if not (self.dialect and self.dialect.decimal == ","):
+            return text
+        _, offsets, data = text.buffers()
+        swapped = pa.py_buffer(bytes(data or b"").translate(_SWAP_MARKS))
+        return pa.StringArray.from_buffers(len(text), offsets, swapped)
+
+    def _parse_numbers(self, text: pa.Array, start: int, index: int) -> np.ndarray:
+        """The rows from `start` on. Arrow takes the cells that end in a digit, unless one is no number."""
+        _, offsets, data = text.buffers()
+        ends = np.frombuffer(offsets, np.int32, len(text) + 1)
+        if ends[0] == ends[-1]:
+            return np.full(len(text), np.nan)
+        is_plain = (ends[1:] > ends[:-1]) & (np.frombuffer(data, np.uint8).take(ends[1:] - 1) - 48 < 10)
+        valid = pa.py_buffer(np.packbits(is_plain, bitorder="little"))
+        plain = pa.StringArray.from_buffers(len(text), offsets, data, valid)
+        values = _floats(plain)
+        if values is None and (values := _floats(pc.ascii_trim_whitespace(plain))) is None:
+            return self._parse_closely(text, start + np.arange(len(text)), index)
+        if len(others := np.flatnonzero(~is_plain & (ends[1:] > ends[:-1]))):
+            values = values.copy()
+            values[others] = self._parse_closely(text.take(others), start + others, index)
+        return values
+
+    def _parse_closely(self, text: pa.Array, rows: np.ndarray, index: int) -> np.ndarray:
+        """The numbers in these cells, which have a decimal point by now."""
+        dialect = self.dialect or Dialect()
+        text = pc.replace_substring(pc.utf8_trim_whitespace(text), "\N{MINUS SIGN}", "-")
         if dialect.thousands:
             is_grouped = pc.match_substring_regex(
                 text, rf"^[+-]?[1-9]\d{{0,2}}([,{_SPACERS}]\d{{3}})+(\.\d*)?$"
@@ -144,7 +169,7 @@ class Table:
         # Dropping these as stray words would drop just the large values, or just the negative ones.
         unclear = pc.and_not(pc.match_substring_regex(text, _UNCLEAR), is_number)
         if unclear.true_count:
-            row = pc.index(unclear, True).as_py()
+            row = int(rows[pc.index(unclear, True).as_py()])
             option = "Give the mark with --decimal if thousands are separated. " * (
                 self.format in ("text", "xlsx") and not dialect.thousands
             )
@@ -153,7 +178,7 @@ class Table:
                 f"Write numbers such as -1234{dialect.decimal}5, or leave the column out with "
                 f"--exclude {index + 1}."
             )
-        return pc.if_else(is_number, text, None).cast(pa.float64())
+        return pc.if_else(is_number, text, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
 def check_size(path: Path, rows: int, columns: int) -> None:
@@ -163,10 +188,11 @@ def check_size(path: Path, rows: int, columns: int) -> None:
         check_limit(path, what, count, "Split it, or give a sample of its rows.")
 
 
-def _floats(text: pa.Array) -> pa.Array:
-    if len(text) > 4096:  # Arrow goes on to the end after a failure, and slowly.
-        text[:256].cast(pa.float64())
-    return text.cast(pa.float64())
+def _floats(text: pa.Array) -> np.ndarray | None:
+    try:
+        return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
 
 
 def _is_numeric(kind: pa.DataType) -> bool:

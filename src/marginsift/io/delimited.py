@@ -19,9 +19,11 @@ from marginsift.io.cells import MISSING, Dialect, Table, check_size
 from marginsift.io.formats import NUMBER
 from marginsift.io.names import tidy
 from marginsift.io.splitting import GAPS, SPACES, is_blank, split_cells, squeezed
+from marginsift.io.text import Text
 from marginsift.options import TableOptions
+from marginsift.parallel import thread_count
 
-_HEAD_LINES, _HEAD_CHARACTERS = 300, 2**18
+_HEAD_LINES, _HEAD_BYTES = 300, 2**18
 _NUMBER = re.compile(r"\s*" + NUMBER.replace(r"\.", "[.,]").replace("[+-]", "[+\N{MINUS SIGN}-]") + r"\s*")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|mean|average):?")
@@ -52,11 +54,13 @@ class _Row(NamedTuple):
     filled: int
 
 
-def read_delimited(path: Path, text: str, options: TableOptions, hints: Hints, format: str = "text") -> Table:
+def read_delimited(
+    path: Path, text: Text, options: TableOptions, hints: Hints, format: str = "text"
+) -> Table:
     """The table in `text`, without the titles above it and a row of totals below it."""
     noun, given = "row" if format == "xlsx" else "line", options.header_line
     above = max((given or 0) - 1, 0)
-    head = _head(text, _offset(text, above))
+    head = _head(text.after(above))
     separator = "\t" if format == "xlsx" else options.separator or _separator(head, hints.of_words)
     rows = _split(head, separator, above)
     if given and not (rows and rows[0].first == given):
@@ -68,7 +72,7 @@ def read_delimited(path: Path, text: str, options: TableOptions, hints: Hints, f
     width = max(width, len(names or ()))
     skipped = header.last if header else rows[start].first - 1
     cells, lines = split_cells(
-        path, text[_offset(text, skipped) :], separator, width, skipped, hints.keep_empty
+        path, text.after(skipped), separator, width, skipped, hints.keep_empty, thread_count(options.jobs)
     )
 
     data, top = [row for row in rows if row.first > skipped], header and header.first
@@ -105,18 +109,9 @@ def read_delimited(path: Path, text: str, options: TableOptions, hints: Hints, f
     )
 
 
-def _offset(text: str, lines: int, start: int = 0) -> int:
-    """Where the text goes on after so many lines."""
-    for _ in range(lines):
-        if not (start := text.find("\n", start) + 1):
-            return len(text)
-    return start
-
-
-def _head(text: str, start: int) -> str:
+def _head(text: Text) -> str:
     """The first lines, and fewer of them if they are long."""
-    enough = max(_offset(text, 1, start + _HEAD_CHARACTERS), _offset(text, 25, start))
-    return text[start : min(_offset(text, _HEAD_LINES, start), enough)]
+    return text.read(min(text.end_of(_HEAD_LINES), max(text.end_of(1, _HEAD_BYTES), text.end_of(25))))
 
 
 def _split(head: str, separator: str, above: int = 0) -> list[_Row]:
@@ -173,10 +168,11 @@ def _layout(path: Path, rows: list[_Row], width: int, hints: Hints, look: bool) 
     def is_data(row: _Row) -> bool:
         return len(row.cells) >= width and 2 * row.numbers >= numbers > 0
 
-    def has_gap(row: _Row) -> bool:
-        return len(row.cells) == width and any(
-            c.strip().casefold() in MISSING for c in row.cells if c.strip()
-        )
+    def is_incomplete(row: _Row) -> bool:
+        """Whether a row is data that lacks cells, or has such as 'NA' for its numbers."""
+        gaps = sum(cell.strip().casefold() in MISSING for cell in row.cells if cell.strip())
+        is_cut = row.numbers == row.filled > 1
+        return is_data(row) or is_cut or (len(row.cells) == width and gaps + row.numbers >= numbers)
 
     typical = [row for row in rows if len(row.cells) == width][-20:]
     numbers = max((row.numbers for row in typical), default=0)
@@ -193,20 +189,15 @@ def _layout(path: Path, rows: list[_Row], width: int, hints: Hints, look: bool) 
         for place, row in enumerate(rows[: start + 1] if wanted else ()):
             if fitness(row)[0] == len(wanted) and len(row.cells) >= width - 1:
                 return row, place + 1
-        header = max((row for row in rows[:start] if not is_data(row)), key=fitness, default=None)
+        header = max((row for row in rows[:start] if not is_incomplete(row)), key=fitness, default=None)
         if header and 2 * sum(cell.strip().casefold() not in MISSING for cell in header.cells) >= width:
             if len(header.cells) >= width - 1:
                 return header, start
             if header is rows[start - 1] and header.filled > 2 and not header.numbers:
                 raise _unlike_header(path, header, width)
-    while start and (is_data(rows[start - 1]) or has_gap(rows[start - 1]) or _is_cut(rows[start - 1])):
+    while start and is_incomplete(rows[start - 1]):
         start -= 1
     return None, start
-
-
-def _is_cut(row: _Row) -> bool:
-    """Whether a row that is short of cells is data and no title."""
-    return row.numbers == row.filled > 1
 
 
 def _layout_of_words(rows: list[_Row], width: int, look: bool) -> tuple[_Row | None, int]:

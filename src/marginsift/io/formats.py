@@ -1,12 +1,15 @@
 """Which files are tables and of what format, and their bytes and text. No numerical library is imported."""
 
 import gzip
+import mmap
 import re
 import zlib
 from pathlib import Path
 
 from marginsift.errors import InputError
 from marginsift.io.limits import LIMITS, check_limit
+
+Bytes = bytes | mmap.mmap
 
 NUMBER = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -38,18 +41,18 @@ def looks_like_table(path: Path) -> bool:
         return False
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
-            return _declared_format(stream.read(_HEAD).decode("utf-8-sig", "replace")) is not None
+            return _declared_format(stream.read(_HEAD)) is not None
     except (OSError, EOFError, zlib.error):
         return False
 
 
-def unpacked(path: Path) -> bytes:
+def unpacked(path: Path) -> Bytes:
     """The file's bytes, after undoing gzip."""
     size = path.stat().st_size
     check_unpacked(path, size)
     with path.open("rb") as stream:
         if stream.peek(2)[:2] != _GZIP:
-            return stream.read()
+            return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if size > 2**24 else stream.read()
         parts, total = [], 0
         with gzip.open(stream) as packed:
             while part := packed.read(2**20):
@@ -69,20 +72,21 @@ def check_unpacked(path: Path, size: int) -> None:
         )
 
 
-def binary_format(path: Path, data: bytes) -> str | None:
+def binary_format(path: Path, data: Bytes) -> str | None:
     """'parquet' or 'xlsx', by the first bytes. A name decides only for Parquet, since text poses as .xls."""
-    if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+    if data[:4].startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
         return "xlsx"
-    return "parquet" if data.startswith(b"PAR1\x15") or table_suffix(path) in PARQUET_SUFFIXES else None
+    return "parquet" if data[:5] == b"PAR1\x15" or table_suffix(path) in PARQUET_SUFFIXES else None
 
 
-def text_format(path: Path, text: str) -> str:
+def text_format(path: Path, data: Bytes) -> str:
     """'arff', 'keel', 'libsvm' or 'text', by the first lines or else by the name."""
     named = _FORMATS.get(table_suffix(path), "text")
-    return _declared_format(text[:_HEAD]) or (named if named in ("arff", "keel", "libsvm") else "text")
+    return _declared_format(data[:_HEAD]) or (named if named in ("arff", "keel", "libsvm") else "text")
 
 
-def _declared_format(head: str) -> str | None:
+def _declared_format(data: bytes) -> str | None:
+    head = data.decode("utf-8-sig", "replace")
     for line in map(str.strip, head.splitlines()):
         if line.lower().startswith(("@relation", "@attribute")):
             return "keel" if re.search(r"(?im)^[ \t]*@(in|out)puts?\b", head) else "arff"
@@ -91,28 +95,3 @@ def _declared_format(head: str) -> str | None:
         if line and not line.startswith(("%", "#")) and not re.fullmatch(NUMBER, line):
             break
     return None
-
-
-def decoded(path: Path, data: bytes, encoding: str | None) -> tuple[str, str]:
-    """The text with plain line ends, and the name of its encoding."""
-    import charset_normalizer
-
-    if encoding is None:
-        # A table is no prose, so how messy it looks ranks the encodings but rules none out.
-        match = charset_normalizer.from_bytes(
-            data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100
-        ).best()
-        text = "\0" if match is None else str(match)
-        names = {"utf_16": "UTF-16", "cp1252": "Windows-1252"}
-        encoding = names.get(match.encoding, "UTF-8 with BOM" if match.bom else "UTF-8") if match else ""
-    else:
-        try:
-            text = data.decode(encoding).removeprefix("\ufeff")
-        except (UnicodeError, LookupError) as error:
-            raise InputError(f"{path} cannot be read as {encoding}: {error}. Check --encoding.") from error
-    if "\0" in text:
-        raise InputError(
-            f"{path} is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}, or holds a NUL character. "
-            "Give its --encoding, or save it as CSV in UTF-8."
-        )
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text, encoding

@@ -16,6 +16,7 @@ import pyarrow.csv
 from marginsift.errors import InputError
 from marginsift.io.cells import check_size
 from marginsift.io.formats import NUMBER
+from marginsift.io.text import Text
 
 SPACES, GAPS = " ", "  "
 """Separators that stand for any run of spaces and tabs, and for a run of two spaces or more."""
@@ -35,32 +36,26 @@ def squeezed(text: str, separator: str) -> tuple[str, str]:
 
 
 def split_cells(
-    path: Path, body: str, separator: str, width: int, skipped: int, keep_empty: bool
+    path: Path, body: Text, separator: str, width: int, skipped: int, keep_empty: bool, threads: int = 1
 ) -> tuple[pa.Table, np.ndarray]:
     """The cells of `body`, which follows `skipped` lines of the file, and the line of each row.
 
     A blank line is no row, unless there is one column. A row of empty cells is kept only with
     `keep_empty`, and not at the end.
     """
-    is_aligned = separator in (SPACES, GAPS)
-    body, separator = squeezed(body, separator)
-    data = body.encode(errors="replace")
-    ends = np.frombuffer(data, np.uint8) == ord("\n")
-    count = np.count_nonzero(ends) + (not data.endswith(b"\n"))
+    if is_aligned := separator in (SPACES, GAPS):
+        narrow, separator = squeezed(body.read(), separator)
+        body = Text.of(narrow)
+    count = body.count_lines()
     check_size(path, count, width)
-    schema = pa.schema([(str(column), pa.large_string()) for column in range(width)])
-    cells, lines = None, np.arange(count)
-    with suppress(pa.ArrowInvalid):
-        cells = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=max(2**20, 2**12 * width), column_names=schema.names
-            ),
-            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-            pyarrow.csv.ConvertOptions(check_utf8=False, column_types=schema),
-        )
+    schema = pa.schema([(str(column), pa.string()) for column in range(width)])
+    cells, lines = _regular(body, separator, schema, threads), np.arange(count)
     if cells is None or cells.num_rows != count:
-        rows, parts, numbers = _padded(path, body, separator, width, skipped, is_aligned), [], list[int]()
+        rows, parts, numbers = (
+            _padded(path, body.read(), separator, width, skipped, is_aligned),
+            [],
+            list[int](),
+        )
         while batch := list(islice(rows, 2**20 // width)):
             parts.append(pa.table(list(zip(*(row for _, row in batch), strict=True)), schema=schema))
             numbers += [line for line, _ in batch]
@@ -71,9 +66,39 @@ def split_cells(
         kept[empty] = False
         if keep_empty and kept.any():
             empty = empty[empty < np.flatnonzero(kept)[-1]]
-            kept[empty] = width == 1 or np.diff(np.flatnonzero(ends), prepend=-1)[lines[empty]] > 1
+            typed = body.read().split("\n") if len(empty) else []
+            kept[empty] = [width == 1 or typed[line] != "" for line in lines[empty]]
         cells, lines = cells.filter(kept), lines[kept]
     return cells, lines + skipped + 1
+
+
+def _regular(body: Text, separator: str, schema: pa.Schema, threads: int) -> pa.Table | None:
+    """The cells, if every line has them all or is empty."""
+    data, block = pa.py_buffer(body.data)[body.start :], max(2**20, 2**12 * len(schema))
+    try:
+        cells = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(
+                use_threads=threads > 1 and data.size > block, block_size=block, column_names=schema.names
+            ),
+            pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(check_utf8=False, column_types=schema),
+        )
+    except pa.ArrowInvalid:
+        return None
+    columns = ([_decoded(chunk, body.codec) for chunk in column.chunks] for column in cells.columns)
+    return pa.table([pa.chunked_array(chunks, pa.string()) for chunks in columns], schema=schema)
+
+
+def _decoded(cells: pa.Array, codec: str) -> pa.Array:
+    """The cells in UTF-8, from bytes that Arrow has not checked. Each different one is decoded once."""
+    if np.frombuffer(cells.buffers()[2] or b"", np.uint8).max(initial=0) < 128:
+        return cells
+    if codec.lower() == "utf-8":
+        with suppress(pa.ArrowInvalid):
+            return cells.view(pa.binary()).cast(pa.string())
+    coded = cells.view(pa.binary()).dictionary_encode()
+    return pa.array([cell.decode(codec) for cell in coded.dictionary.to_pylist()]).take(coded.indices)
 
 
 def is_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -4,6 +4,7 @@ import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
+from json import JSONDecodeError
 from pathlib import Path
 
 import numpy as np
@@ -19,12 +20,13 @@ from marginsift.io.formats import (
     NUMBER,
     PARQUET_SUFFIXES,
     TEXT_SUFFIXES,
+    Bytes,
     binary_format,
-    decoded,
     text_format,
     unpacked,
 )
 from marginsift.io.names import tidy
+from marginsift.io.text import Text, as_plain_text
 from marginsift.options import TABLE_OPTIONS, TableOptions
 
 _FORMATS = {
@@ -50,13 +52,17 @@ def read_table(
         raise InputError(f"{path} is a table, and {paths[1]} was given too. Give one table at a time.")
     try:
         table = _read(path, options, hints or Hints())
-    except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
+    except UnicodeError as error:
+        raise InputError(
+            f"{path} mixes encodings. Give its --encoding, or save it as CSV in UTF-8."
+        ) from error
+    except (OSError, EOFError, JSONDecodeError, zlib.error, pa.ArrowException) as error:
         raise InputError(
             f"{path} cannot be read: {error}. Check that it is whole and of that format."
         ) from error
     if not table.cells.num_rows:
         raise InputError(f"{path} has no rows. Give a table with a row for each sample.")
-    if notify and table.decisions:
+    if notify is not None and table.decisions:
         notify(f"{path} was read as {_FORMATS[table.format][0]}: {'; '.join(table.decisions)}.")
     return table
 
@@ -77,28 +83,27 @@ def _read(path: Path, options: TableOptions, hints: Hints) -> Table:
         from marginsift.io.workbooks import sheet_text
 
         settle(format)
-        text, sheet = sheet_text(path, data, options.sheet)
-        table = read_delimited(path, text, options, hints, format)
+        rows, sheet = sheet_text(path, data[:], options.sheet)
+        table = read_delimited(path, Text.of(rows), options, hints, format)
         return replace(table, decisions=(sheet, *table.decisions))
 
-    text, encoding = decoded(path, data, options.encoding)
-    del data
-    format = settle(format or ("text" if options.delimiter else text_format(path, text)))
+    text, encoding = as_plain_text(path, data, options.encoding)
+    format = settle(format or ("text" if options.delimiter else text_format(path, text.data)))
     if format == "libsvm":
         from marginsift.io.svmlight import read_svmlight
 
-        return read_svmlight(path, text, options.first_index, hints)
+        return read_svmlight(path, text.read(), options.first_index, hints)
     if format == "text":
         table = read_delimited(path, text, options, hints)
     else:
-        table = read_arff(path, text, format, hints.keep_empty)
+        table = read_arff(path, text.read(), format, hints.keep_empty)
     # Excel needs the byte-order mark to take UTF-8 for what it is.
     written = "utf-8" if encoding.lower() in ("utf-8", "utf8") else "utf-8-sig"
     dialect = (table.dialect or Dialect())._replace(encoding=written)
     return replace(table, dialect=dialect, decisions=(encoding, *table.decisions))
 
 
-def _read_parquet(path: Path, data: bytes) -> Table:
+def _read_parquet(path: Path, data: Bytes) -> Table:
     if path.is_dir():
         cells = pq.read_table(path)
         check_size(path, *cells.shape)

@@ -15,14 +15,15 @@ from marginsift.io.formats import check_unpacked
 from marginsift.io.limits import check_limit
 from marginsift.io.names import find
 
-_ADDRESS = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{0,9})0*([0-9]{1,19})""")
+_ADDRESS = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{1,9})0*+([0-9]{1,19}+)(?![^<>]{0,200}/>)""")
+"""The address of a cell that has more than a style."""
 
 
 def sheet_text(path: Path, data: bytes, wanted: str | None) -> tuple[str, str]:
     """The text of the sheet `wanted`, or else of the fullest, and a phrase that names it."""
     try:
         _check_size(path, data)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
         sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         names = [sheet.name for sheet in sheets]
         visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible] or names
@@ -31,7 +32,9 @@ def sheet_text(path: Path, data: bytes, wanted: str | None) -> tuple[str, str]:
             raise InputError(f"{path} has no worksheet. Give a table with a row for each sample.")
         sheet = max(map(book.get_sheet_by_name, choices), key=_filled)
         rows = sheet.to_python(skip_empty_area=False) if sheet.end else []
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except InputError:
+        raise
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise InputError(
             f"{path} cannot be read as a workbook: {error}. Save it as .xlsx with no password, or as CSV."
         ) from error
@@ -51,9 +54,8 @@ def _check_size(path: Path, data: bytes) -> None:
             if b"sheetData" in (content := archive.read(member)):
                 letters, height = {b"A"}, 0
                 for match in _ADDRESS.finditer(content):
-                    if match[1]:
-                        letters.add(match[1])
-                        height = max(height, int(match[2]))
+                    letters.add(match[1])
+                    height = max(height, int(match[2]))
                 width = max(
                     sum(26**place * (letter - 64) for place, letter in enumerate(reversed(name.upper())))
                     for name in letters

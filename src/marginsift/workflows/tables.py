@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +45,9 @@ def sample_table(paths: Sequence[Path], options: TrainOptions, notify: Notify) -
         label = max(others, default=0) if table.label is None else table.label
         notify(f"{path}: classes are taken from {table.column(label)}. Choose another with --field.")
     chosen = find_all(path, names, options.band_list, "column") or set(others)
-    features = _feature_columns(table, [i for i in others if i != label and i in chosen], notify)
+    features = _feature_columns(
+        table, [i for i in others if i != label and i in chosen], options.jobs, notify
+    )
 
     cells = {index: table.labels(index) for index in (label, group, bag) if index is not None}
     present = {index: ~np.isnan(values) for index, values in features.items()}
@@ -59,16 +61,26 @@ def sample_table(paths: Sequence[Path], options: TrainOptions, notify: Notify) -
     elif bag is not None:
         units, unit_name = codes[bag][0], "bags"
     else:
-        # Adding 0 turns -0.0 into 0.0, which would hash differently.
-        hashes = pd.util.hash_pandas_object(pd.DataFrame(X + 0.0), index=False)
-        units, unit_name = pd.factorize(hashes)[0], "distinct rows"
+        units, unit_name = pd.factorize(_row_hashes(features.values())[rows])[0], "distinct rows"
     if bag is not None:
         _check_bags(table, rows, *codes[bag], y, "class")
         _check_bags(table, rows, *codes[bag], units, "group")
     used = [index - (index > label) for index in features]
-    inputs = Inputs(names[:label] + names[label + 1 :], used, value_ranges(X), label_column=label)
+    inputs = Inputs(
+        names[:label] + names[label + 1 :],
+        used,
+        value_ranges(X[:: len(X) // 100_000 | 1]),
+        label_column=label,
+    )
     bags = None if bag is None else codes[bag][0]
     return Samples(X, y, classes, units, unit_name, inputs, {"row": rows}, table, bags=bags)
+
+
+def _row_hashes(columns: Iterable[np.ndarray]) -> np.ndarray:
+    hashes = np.zeros(1, np.uint64)
+    for values in columns:  # Adding 0 turns -0.0 into 0.0, which has other bits.
+        hashes = pd.util.hash_array(hashes + (values + 0.0).view(np.uint64))
+    return hashes
 
 
 def _left_out(table: Table, options: TrainOptions) -> set[int]:
@@ -160,7 +172,7 @@ def predict_table(
             f"{table.path} already has a column named {listing(sorted(taken))}. Rename or remove it."
         )
     columns = _model_columns(model, table, notify)
-    X = np.column_stack([table.numbers(index) for index in columns])
+    X = np.column_stack(table.many_numbers(columns, thread_count(options.jobs)))
     complete = _complete_rows(
         table, dict(zip(columns, ~np.isnan(X.T), strict=True)), "no prediction for", notify
     )
@@ -220,11 +232,13 @@ def _counts_rows(values: np.ndarray) -> bool:
     )
 
 
-def _feature_columns(table: Table, candidates: Sequence[int], notify: Notify) -> dict[int, np.ndarray]:
+def _feature_columns(
+    table: Table, candidates: Sequence[int], jobs: int | None, notify: Notify
+) -> dict[int, np.ndarray]:
     """The values of each candidate column, unless it is plainly no feature."""
     features, uses = {}, Counter(table.names)
-    for index in candidates:
-        name, values = table.names[index], table.numbers(index)
+    for index, values in zip(candidates, table.many_numbers(candidates, thread_count(jobs)), strict=True):
+        name = table.names[index]
         column, remedy = f"{table.path}: {table.column(index)}", f"with --exclude {index + 1}"
         if 2 * np.isnan(values).sum() > len(values):
             filled = table.labels(index)[1]
