@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+from geodata import read_raster, write_raster
+from town import make_town
+
+from marginsift.building_options import BuildingOptions
+from marginsift.errors import Notices
+from marginsift.features.buildings import Buildings, normalised_difference
+from marginsift.features.terrain import lowest_level, schedule, terrain
+from marginsift.scenes import sites
+
+
+def derived(dsm, folder, **options):
+    with sites.open_site(BuildingOptions(dsm=dsm, labels=dsm, **options), folder, Notices()) as (site, _):
+        return site.terrain.read(site.grid, site.grid.whole)
+
+
+def rms(errors):
+    return np.sqrt(np.mean(np.square(errors)))
+
+
+def test_windows_and_thresholds():
+    sides, thresholds = zip(*schedule(1.0), strict=True)
+    assert sides == (3, 5, 9, 17, 33, 65)
+    assert thresholds == pytest.approx([0.3, 0.9, 1.5, 2.5, 2.5, 2.5])
+
+
+def test_a_tilted_plane_is_found_under_a_house_and_a_gap():
+    rows, columns = np.indices((90, 90))
+    ground = 0.25 * rows + 0.2 * columns
+    surface = ground.copy()
+    surface[30:42, 40:60], surface[60:70, 10:20] = 30, np.nan
+    np.testing.assert_allclose(terrain(surface, 1.0), ground, atol=1e-3)
+
+
+def test_a_hilltop_is_kept():
+    hill = 25 * np.exp(-np.sum((np.indices((160, 160)) - 80) ** 2, axis=0) / 2000)
+    np.testing.assert_allclose(terrain(hill, 1.0), hill, atol=0.01)
+
+
+def test_lowest_level_ignores_what_stands_on_the_ground():
+    surface = np.array([[1.0, 1.2, np.nan], [5.0, np.nan, np.nan]])
+    np.testing.assert_allclose(lowest_level(surface, 2), [[1.1, np.nan]])
+
+
+@pytest.mark.parametrize("slope", [0.1, 0.4])
+def test_hillside_with_houses(tmp_path, slope):
+    town = make_town(400, 0.5, slope=slope).write(tmp_path)
+    errors = derived(town.dsm, tmp_path) - read_raster(town.dtm)[0]
+    assert rms(errors) < 0.25
+    assert rms(errors[read_raster(town.roofs)[0] == 1]) < 0.5
+
+
+@pytest.mark.parametrize(
+    "name", ["ign_770500_6277500_no_ortho", "ign_770550_6277550", "ign_792000_6271172", "ign_870200_6617083"]
+)
+def test_supplied_terrains(shared_data, tmp_path, name):
+    site = shared_data / "buildings" / name
+    assert rms(derived(site / "dsm.tif", tmp_path) - read_raster(site / "dtm.tif")[0]) < 0.5
+
+
+def test_tiles_of_terrain_equal_the_whole(tmp_path, monkeypatch):
+    heights = make_town((330, 420), 1.0, slope=0.4).layers().dsm
+    heights[100:140, 50:200] = np.nan
+    dsm = write_raster(tmp_path / "dsm.tif", heights, size=1)
+    whole = derived(dsm, tmp_path, max_window=17)
+    monkeypatch.setattr(sites, "_TILE", 64)
+    np.testing.assert_array_equal(derived(dsm, tmp_path, max_window=17), whole)
+
+
+@pytest.mark.parametrize(("recipe", "cell"), [("robust", 0.2), ("robust", 1.0), ("paper", 0.5)])
+def test_tiles_of_features_equal_the_whole(monkeypatch, recipe, cell):
+    dsm, dtm, ortho, _ = make_town((150, 200), cell).layers()
+    cube = np.dstack([dsm - dtm, ortho[3], ortho[0], dsm]).astype(float)
+    cube[50:100, 60:130] = cube[::17, ::13] = np.nan
+    layers = Buildings(cell, "nir", recipe)
+    whole = layers.transform(cube)
+    assert np.array_equal(np.isnan(whole).any(axis=2), np.isnan(cube[..., 0]))
+    monkeypatch.setattr(Buildings, "tile", 32)
+    np.testing.assert_allclose(layers.transform(cube), whole, atol=1e-9)
+
+
+def test_the_index_of_bytes():
+    nir, red = np.array([[200, 0, 10], [100, 0, 250]], np.uint8)
+    assert normalised_difference(nir, red) == pytest.approx([1 / 3, 0, -12 / 13])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"cell": 1e-6},
+        {"cell": "1"},
+        {"max_window": 1e9},
+        {"recipe": ""},
+        {"leaf_band": "blue"},
+        {"slope": -1},
+    ],
+)
+def test_settings_from_a_file_are_checked(settings):
+    with pytest.raises(ValueError, match=r"range|unknown"):
+        Buildings(**{"cell": 0.5} | settings)
