@@ -114,8 +114,9 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         def on_epoch() -> None:
             report(Progress("Training", 1 - _TYPICAL_EPOCHS / (_TYPICAL_EPOCHS + next(epochs))))
 
+        (seed,) = fitting.seeds(1)
         with one_blas_thread():
-            layers, self.n_epochs_, self.loss_curve_, held_out = fitting.network(*fitting.seeds(1), on_epoch)
+            layers, self.n_epochs_, self.loss_curve_, held_out = fitting.network(seed, on_epoch)
             V, W = layers.V, layers.W.astype(np.float64) * _sharpness(layers, held_out or fitting.cases)
         self.classes_ = fitting.classes
         self.machine_ = Network(

@@ -14,7 +14,7 @@ def random_start(cost: Cost, size: int, random: np.random.Generator) -> np.ndarr
 
 
 def genetic_start(cost: Cost, size: int, random: np.random.Generator) -> np.ndarray:
-    """Tournaments of two, blending with probability 0.8, and noise on 5% of the weights. The best survives."""
+    """Tournaments of two, blending with probability 0.8, noise on 5% of the weights. The best survives."""
     population = random.uniform(-1, 1, (CANDIDATES, size))
     costs = np.array([cost(candidate) for candidate in population])
     count = CANDIDATES - 1

@@ -40,7 +40,7 @@ class SubspaceSelector(SelectorMixin, BaseEstimator):
     References
     ----------
     J. Zhang, Y. Zhang, B. Zou, T. Zhou (2000), Fusion classification of hyperspectral image based on
-    adaptive subspace decomposition. *ICIP*.
+    adaptive subspace decomposition.
 
     Examples
     --------
