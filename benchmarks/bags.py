@@ -49,9 +49,9 @@ def segmented(values):
     return objects.transform(values).reshape(-1, values.shape[2]), objects.numbers(values).ravel()
 
 
-def plain_svm(X, y, units, seed):
+def plain_svm(X, y, units, seed, cv=5):
     """Our SVC tuned over the same values of C as the bags."""
-    return TunedSVC(C=CS, cv=3, max_rows=2000, random_state=seed).fit(X, y, groups=units)
+    return TunedSVC(C=CS, cv=cv, max_rows=2000, random_state=seed).fit(X, y, groups=units)
 
 
 def bagged(X, y, units, bags, formulation, seed, bag_size=None):
@@ -153,9 +153,9 @@ def spilling(seeds=SEEDS, spills=(0, 2, 4)):
         train, y, polygons = drawn_polygons(cube, spill, seed)
         X, right = MinMaxScaler().fit(means[train]).transform(means), truth[train] == y
         models = {
-            "SVM": plain_svm(X[train], y, polygons, seed),
+            "SVM": plain_svm(X[train], y, polygons, seed, 3),
             **{NAMES[each]: bagged(X[train], y, polygons, polygons, each, seed)[0] for each in NAMES},
-            "SVM without the spilt pixels": plain_svm(X[train[right]], y[right], polygons[right], seed),
+            "SVM without the spilt pixels": plain_svm(X[train[right]], y[right], polygons[right], seed, 3),
         }
         results["training pixels outside their class"][spill].append(1 - right.mean())
         for name, model in models.items():

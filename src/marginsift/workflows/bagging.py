@@ -22,7 +22,8 @@ from marginsift.parallel import Progress, ProgressCallback, thread_count
 
 PAPER_BAG_SIZE = 50
 BAG_SIZES = (PAPER_BAG_SIZE, 15, 5)
-_FOLDS, _MOST_ROWS, _FEWEST_OF_A_BAG = 3, 2000, 32
+_OBJECT_FOLDS, _BAG_FOLDS = 5, 3  # a few large objects make the score noisy, whereas bags all weigh the same
+_MOST_ROWS, _FEWEST_OF_A_BAG = 2000, 32
 CS = (16.0, 128.0, 1024.0, 2.0)  # the paper's first
 _GAMMA_FACTORS = np.array([1, 4, 1 / 4, 16, 64])  # of "scale"
 _MOST_STEPS = 5  # by which gamma is then halved or doubled
@@ -103,7 +104,8 @@ def tune_bags(
     sizes = BAG_SIZES if bags is None and bag_size is None else (_checked_size(bag_size),)
     sample, given = (_sample_objects(X, y, random), None) if bags is None else _sample_bags(y, bags, random)
     X, y, groups = X[sample.rows], sample.y, np.unique(units[sample.rows], return_inverse=True)[1]
-    folds = grouped_folds(y, groups if given is None else _joined(groups, given), _FOLDS, random)
+    groups, n_folds = (groups, _OBJECT_FOLDS) if given is None else (_joined(groups, given), _BAG_FOLDS)
+    folds = grouped_folds(y, groups, n_folds, random)
     folds = [(train, test) for train, test in folds if len(np.unique(y[train])) > 1]
     weights = sample.pixels * np.array([(class_weight or {}).get(k, 1.0) for k in range(y.max() + 1)])[y]
     seed, notify, tried = random.randint(2**31), progress or (lambda _: None), count()
