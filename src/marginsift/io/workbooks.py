@@ -23,14 +23,14 @@ def sheet_text(path: Path, data: bytes, wanted: str | None) -> tuple[str, str]:
     """The text of the sheet `wanted`, or else of the fullest, and a phrase that names it."""
     try:
         _check_size(path, data)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         names = [sheet.name for sheet in sheets]
         visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible] or names
         choices = visible if wanted is None else [names[find(path, names, str(wanted), "sheet")]]
         if not choices:
             raise InputError(f"{path} has no worksheet. Give a table with a row for each sample.")
-        sheet = max(map(book.get_sheet_by_name, choices), key=_filled)
+        sheet = max((book.get_sheet_by_name(name, load_merged_cells=False) for name in choices), key=_filled)
         rows = sheet.to_python(skip_empty_area=False) if sheet.end else []
     except InputError:
         raise
