@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 import assessing
 import bands
+import buildings
 import curve
 import estimators
 import faults
@@ -46,6 +47,10 @@ PARTS = {
     "bands-speed": bands.ranking_speed,
     "exchange": robustness.exchange,
     "model-files": robustness.model_files,
+    "relief": buildings.relief,
+    "terrain": buildings.terrain,
+    "buildings": buildings.accuracy,
+    "large-site": buildings.large_site,
     "town": large_town.against_intelex,
     "town-selectors": large_town.selectors,
     "kills": faults.kills,

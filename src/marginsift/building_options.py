@@ -130,6 +130,7 @@ class BuildingOptions(ClassifyOptions, SiteOptions):
     bags: str | None = dataclasses.field(default=None, init=False)
     classifier: Literal["svm"] = dataclasses.field(default="svm", init=False)
     features: Literal["bands"] = dataclasses.field(default="bands", init=False)
+    smoothing: None = dataclasses.field(default=None, init=False)
     rgb: str | None = dataclasses.field(default=None, init=False)
     range_file: Path | None = dataclasses.field(default=None, init=False)
     scale: Literal["standard", "minmax", "none"] | None = None  # type: ignore[assignment]

@@ -65,7 +65,7 @@ def _draw(
     check_limit(options.labels, "labelled pixels", round(rate * total), "Give a number to --max-pixels.")
 
     random, parts = np.random.default_rng(options.seed), []
-    for index in np.flatnonzero(tallies.any(axis=1)):
+    for index in np.flatnonzero(tallies.any(axis=1)).tolist():
         classes = labels(index)
         chosen = (classes >= 0) & (random.random(classes.shape, np.float32) < rate)
         parts.append((site.grid.indices(windows[index], chosen), classes[chosen]))

@@ -173,7 +173,7 @@ class _Steps:
                 is_gap = np.isnan(given)
                 filled = fill_nearest(np.where(is_gap, fill_nearest(highest, near), given), far)[core]
                 dataset.write(filled, 1, window=window)
-                n_filled += np.count_nonzero(is_gap[core] & ~np.isnan(filled))
+                n_filled += int(np.sum(is_gap[core] & ~np.isnan(filled)))
                 shared = (given - highest)[core][~np.isnan(given + highest)[core]]
                 offsets.append(shared[:: 1 + len(shared) // 1000].copy())
         if dsm:
