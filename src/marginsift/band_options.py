@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Literal, get_args
 
 from marginsift.errors import InputError, listing
-from marginsift.options import TrainOptions
+from marginsift.options import PlainTrainOptions
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class BandOptions(TrainOptions):
+class BandOptions(PlainTrainOptions):
     """Options of ranking bands.
 
     Parameters
@@ -30,8 +30,6 @@ class BandOptions(TrainOptions):
         Seed of the networks and the test. By default, 0.
     """
 
-    bags: str | None = dataclasses.field(default=None, init=False)
-    classifier: Literal["svm"] = dataclasses.field(default="svm", init=False)
     c: float | None = dataclasses.field(default=None, init=False)
     gamma: float | None = dataclasses.field(default=None, init=False)
     scale: Literal["standard"] = dataclasses.field(default="standard", init=False)

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Literal
 
 from marginsift.errors import InputError
-from marginsift.options import TrainOptions
+from marginsift.options import PlainTrainOptions
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class CompareOptions(TrainOptions):
+class CompareOptions(PlainTrainOptions):
     """Options of the comparison of selectors.
 
     Parameters
@@ -34,9 +34,6 @@ class CompareOptions(TrainOptions):
         features, or all with --full.
     """
 
-    classifier: Literal["svm"] = dataclasses.field(default="svm", init=False)
-    bags: str | None = dataclasses.field(default=None, init=False)
-    smoothing: None = dataclasses.field(default=None, init=False)
     select: str | None = dataclasses.field(default=None, init=False)
     budget: float | None = dataclasses.field(default=None, init=False)
     set: Sequence[str] = dataclasses.field(default=(), init=False)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Literal
 
 from marginsift.errors import InputError
-from marginsift.options import TrainOptions
+from marginsift.options import PlainTrainOptions
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class CurveOptions(TrainOptions):
+class CurveOptions(PlainTrainOptions):
     """Options of the training-size study.
 
     Parameters
@@ -25,9 +25,6 @@ class CurveOptions(TrainOptions):
         Test on a sample of about this many of the rows or pixels set aside. By default, 20,000.
     """
 
-    classifier: Literal["svm"] = dataclasses.field(default="svm", init=False)
-    bags: str | None = dataclasses.field(default=None, init=False)
-    smoothing: None = dataclasses.field(default=None, init=False)
     select: str | None = dataclasses.field(default=None, init=False)
     budget: float | None = dataclasses.field(default=None, init=False)
     set: Sequence[str] = dataclasses.field(default=(), init=False)

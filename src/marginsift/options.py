@@ -159,6 +159,11 @@ class TrainOptions(TableOptions):
         For mi-svm, a table's column of bags, or 'polygons' to take each polygon of a scene as a bag.
     classifier
         The SVM (default), a C4.5 decision tree, a multi-instance SVM or a small neural network.
+    max_support
+        Train a compact SVM of at most this many vectors, which maps faster. By default only very large
+        jobs get one.
+    exact
+        Train the exact SVM on all samples, however long it takes.
     c
         The SVM's penalty C. By default it is tuned.
     gamma
@@ -197,6 +202,8 @@ class TrainOptions(TableOptions):
     groups: str | None = None
     bags: str | None = None
     classifier: Literal["svm", "c45", "mi-svm", "network"] = "svm"
+    max_support: int | None = None
+    exact: bool = False
     c: float | None = None
     gamma: float | None = None
     scale: Literal["standard", "minmax", "none"] = "standard"
@@ -258,6 +265,14 @@ class TrainOptions(TableOptions):
         elif self.classifier == "mi-svm":
             self.refuse("--classifier mi-svm needs whole bags", "tuner", "select", "budget", "set")
             self.refuse("--classifier mi-svm gives no probabilities", "probability")
+        if self.classifier != "svm":
+            self.refuse(f"--classifier is {self.classifier}", "max_support", "exact")
+        if self.max_support is not None:
+            if not (2 <= self.max_support <= MOST_SUPPORT and self.max_support % 1 == 0):
+                raise InputError(
+                    f"--max-support must lie between 2 and {MOST_SUPPORT:,}, not {self.max_support}."
+                )
+            self.refuse("--max-support trains a compact RBF SVM on all samples", "exact", "tuner", "select")
         if self.classifier != "mi-svm":
             self.refuse("--classifier is not mi-svm", "bags")
 
@@ -294,7 +309,18 @@ class TrainOptions(TableOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SelectOptions(TrainOptions):
+class PlainTrainOptions(TrainOptions):
+    """Options of the commands that train the exact SVM alone."""
+
+    classifier: Literal["svm"] = dataclasses.field(default="svm", init=False)
+    bags: str | None = dataclasses.field(default=None, init=False)
+    smoothing: None = dataclasses.field(default=None, init=False)
+    max_support: None = dataclasses.field(default=None, init=False)
+    exact: bool = dataclasses.field(default=True, init=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelectOptions(PlainTrainOptions):
     """Options of writing a selection.
 
     Parameters
@@ -304,9 +330,6 @@ class SelectOptions(TrainOptions):
     """
 
     select: str | None = dataclasses.field(default=None, init=False)
-    classifier: Literal["svm"] = dataclasses.field(default="svm", init=False)
-    bags: str | None = dataclasses.field(default=None, init=False)
-    smoothing: None = dataclasses.field(default=None, init=False)
     method: str = "margin"
 
     def __post_init__(self) -> None:

@@ -1,8 +1,4 @@
-"""Bands averaged in groups, smoothed within edges, and whitened.
-
-It follows X. Kang, X. Xiang, S. Li, J. Benediktsson (2017), "PCA-based edge-preserving features for
-hyperspectral image classification", except that all groups together guide the filter of each.
-"""
+"""Bands averaged in groups, smoothed within the edges that all groups share, and whitened."""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise

@@ -117,6 +117,8 @@ class Model:
         elif isinstance(machine, Machine):
             count = machine.vectors.shape[1]
             training = {"C": min(float(fitted.C), sys.float_info.max), "gamma": float(machine.kernel.gamma)}
+            if hasattr(fitted, "max_support"):
+                training["max_support"] = int(fitted.max_support)
         elif is_fitted_svc(fitted):
             machine, training = svm_of(fitted)
             count = machine.vectors.shape[1]
@@ -164,7 +166,8 @@ class Model:
         kernel, penalty = self.machine.kernel, self.training.get("C")
         settings = f"C {penalty:.4g}, " if isinstance(penalty, int | float) else ""
         vectors = counted(len(self.machine.vectors), "support vector")
-        return f"Kernel {kernel.name}, {settings}gamma {kernel.gamma:.4g}, {vectors}"
+        start = "Compact, kernel" if self.training.get("max_support") else "Kernel"
+        return f"{start} {kernel.name}, {settings}gamma {kernel.gamma:.4g}, {vectors}"
 
     @property
     def svm(self) -> Machine:

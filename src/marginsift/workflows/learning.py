@@ -9,6 +9,8 @@ from scipy.spatial import KDTree
 
 from marginsift.assessment import ErrorMatrix, hold_out
 from marginsift.classifiers.c45 import C45Classifier
+from marginsift.classifiers.compact import CompactSVC
+from marginsift.classifiers.folds import stratified_sample
 from marginsift.classifiers.svc import SVC
 from marginsift.engine.probability import fit_sigmoids
 from marginsift.engine.rows import distinct_rows
@@ -22,6 +24,7 @@ from marginsift.model.scaling import Scaling
 from marginsift.options import TrainOptions
 from marginsift.parallel import Progress, ProgressCallback, thread_count
 from marginsift.report.accuracy import unit_intervals
+from marginsift.workflows.budgeting import Budget, choose_budget, tune_on_growing_samples
 from marginsift.workflows.choosing import choose_features
 
 _FEWEST_TEST_UNITS = 20
@@ -69,6 +72,9 @@ def learn(
     if scene and samples.features in ("objects", "spatial") and split.refit:
         split = _apart_from_training(samples, split, scene.grid.width)
     test, parameters = split.test, learner.tune(seen)
+    n_mapped = scene.grid.height * scene.grid.width if scene else 0
+    if (budget := learner.set_budget(seen, parameters, int(final.sum()), n_mapped)).reason:
+        notify(budget.reason)
     is_trial = bool((final & test).any())
     fit = trial = learner.fit(seen if is_trial else final, parameters, is_final=not is_trial)
     predicted = np.empty(0, np.intp)
@@ -91,6 +97,8 @@ def learn(
         "seed": int(options.seed),
         "converged": fit.converged,
     }
+    if budget.max_support:
+        training |= {"max_support": budget.max_support, "accuracy_cost": budget.accuracy_cost}
     if options.features == "spatial":
         training["smoothing"] = samples.layers.strength if isinstance(samples.layers, Spatial) else "none"
     if test.any():
@@ -139,7 +147,7 @@ class Learner:
         is_bagged = options.classifier == "mi-svm"  # whose C is the paper's
         wanted = {"C": not (options.c or is_bagged), "gamma": not options.gamma, "bag_size": is_bagged}
         self.tunable = [name for name in wanted if wanted[name]]
-        self._selector = None
+        self._budget, self._selector = Budget(options.max_support and int(options.max_support)), None
         if options.select:
             from marginsift.workflows.selectors import named_selector
 
@@ -167,13 +175,23 @@ class Learner:
             return tune_bags(*rows, **given, **self.shared, progress=self.stage("Tuning"))
         if None not in given.values() and self.options.tuner == "grid":
             return {name: float(value) for name, value in given.items()}
+        rows = self._scaled(part)[1], self.samples.y[part], self.samples.groups[part]
+        settings = self.shared | {"progress": self.stage("Tuning")}
+        if self.options.tuner == "grid":
+            return tune_on_growing_samples(*rows, given, settings)
         from marginsift.classifiers.bayesian import BayesianSVC
-        from marginsift.classifiers.tuned import TunedSVC
 
-        kind = BayesianSVC if self.options.tuner == "bayes" else TunedSVC
-        search = kind(**given, refit=False, progress=self.stage("Tuning"), **self.shared)
-        search.fit(self._scaled(part)[1], self.samples.y[part], groups=self.samples.groups[part])
-        return search.best_params_
+        return BayesianSVC(**given, refit=False, **settings).fit(*rows).best_params_
+
+    def set_budget(self, part: np.ndarray, parameters: dict[str, Any], n_rows: int, n_mapped: int) -> Budget:
+        """Limit the size of the SVM, if the options leave that open and the job is very large."""
+        options = self.options
+        is_open = options.classifier == "svm" and not (options.exact or options.max_support or options.select)
+        if is_open and parameters.get("kernel", "rbf") == "rbf":
+            rows = self._scaled(part)[1], self.samples.y[part], self.samples.groups[part]
+            settings = _of_rbf(parameters) | self.shared | {"progress": self.stage("Sizing the model")}
+            self._budget = choose_budget(*rows, n_rows, n_mapped, settings)
+        return self._budget
 
     def fit(self, part: np.ndarray, parameters: dict[str, Any], is_final: bool) -> Fit:
         """Select, if that was asked for, and train."""
@@ -184,6 +202,16 @@ class Learner:
             fitted = self._other_than_svc(X, part, parameters, training)
             converged = bool(getattr(fitted, "converged_", True))
             return Fit(Model.from_estimator(fitted), rows, scaling, parameters, self._weights, converged)
+        if size := self._budget.max_support:
+            compact = CompactSVC(
+                size, **_of_rbf(parameters), **self.shared, probability=is_final, progress=training
+            )
+            return Fit(
+                Model.from_estimator(compact.fit(X, y[rows])), rows, scaling, parameters, self._weights
+            )
+        if self._budget.max_rows:
+            kept = stratified_sample(y[rows], self._budget.max_rows, np.random.RandomState(self.options.seed))
+            X, rows = X[kept], rows[kept]
         svc = SVC(**parameters, **self.shared)
         if self._selector is not None:
             from marginsift.workflows.selectors import offer
@@ -282,6 +310,10 @@ def _apart_from_training(samples: Samples, split: Split, width: int) -> Split:
         f"{split.design} Of those test pixels, {np.sum(test & ~apart):,} were not scored, since they lie "
         f"within {_BUFFER} pixels of a training pixel{more}.",
     )
+
+
+def _of_rbf(parameters: dict[str, Any]) -> dict[str, Any]:
+    return {name: parameters[name] for name in ("C", "gamma")}
 
 
 def _defined(measure: float) -> float | None:

@@ -106,7 +106,7 @@ def learn_from_selection(
     path = record_path(paths[0])
     record = SelectionRecord.read(path)
     before, why = record.training, f"{paths[0]} holds selected rows, to be read as {path.name} says"
-    options.refuse(why, "labels", "mask", "select", "tuner", "classifier")
+    options.refuse(why, "labels", "mask", "select", "tuner", "classifier", "max_support")
     if options.scale not in ("standard", before["scale"]) or options.features not in (
         "bands",
         record.features,

@@ -1,0 +1,118 @@
+"""Keeping tuning, training and mapping within a sensible time, by counts of work and never by the clock."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from marginsift.assessment import hold_out
+from marginsift.classifiers.compact import CompactSVC
+from marginsift.classifiers.folds import stratified_sample
+from marginsift.classifiers.svc import SVC
+from marginsift.classifiers.tuned import TunedSVC
+from marginsift.engine.rows import distinct_rows
+
+# Work is rows times support vectors, times 1 + features / 16. Two cores do about 1e9 a second.
+MOST_TRAINING_WORK, MOST_MAPPING_WORK = 1e11, 3e11
+_TUNING_WORK, _REFERENCE_WORK = 1e9, 1e10
+_WHOLLY_TUNED_ROWS, _FIRST_TUNING_ROWS, _GROWTH = 10_000, 5_000, 4
+_PILOT_ROWS, _VALIDATION_ROWS = 20_000, 50_000
+SIZES = (250, 500, 1000, 2000)
+_NEGLIGIBLE_LOSS, _BEARABLE_LOSS = 0.003, 0.01
+
+
+class Budget(NamedTuple):
+    """The most vectors or rows of the model, if either is limited, and why."""
+
+    max_support: int | None = None
+    max_rows: int | None = None
+    accuracy_cost: float | None = None
+    reason: str = ""
+
+
+def tune_on_growing_samples(
+    X: np.ndarray, y: np.ndarray, groups: np.ndarray, given: dict[str, Any], settings: dict[str, Any]
+) -> dict[str, float]:
+    """C and gamma: a whole search on a few rows, then around its best on four times as many, and so on."""
+    count = len(y) if len(y) <= _WHOLLY_TUNED_ROWS else _FIRST_TUNING_ROWS
+    grid = given
+    while True:
+        best = TunedSVC(**grid, max_rows=count, refit=False, **settings).fit(X, y, groups=groups).best_params_
+        if count >= len(y):
+            return best
+        share, count = _support_share(X, y, best | settings, count), min(_GROWTH * count, len(y))
+        if _work(count, share * count, X) > _TUNING_WORK:
+            return best
+        steps = {"C": np.array([1 / 4, 1, 4]), "gamma": np.array([1 / 2, 1, 2])}
+        grid = {name: given[name] or best[name] * steps[name] for name in steps}
+
+
+def choose_budget(
+    X: np.ndarray, y: np.ndarray, groups: np.ndarray, n_rows: int, n_mapped: int, settings: dict[str, Any]
+) -> Budget:
+    """The budget of an RBF SVM with `settings`, to be trained on `n_rows` like these and to map `n_mapped`."""
+
+    def excess(rows: float, vectors: float) -> tuple[bool, bool]:
+        is_large = vectors > SIZES[-1]
+        return (
+            is_large and _work(rows, vectors, X) > MOST_TRAINING_WORK,
+            is_large and _work(n_mapped, vectors, X) > MOST_MAPPING_WORK,
+        )
+
+    if not any(excess(n_rows, n_rows)):
+        return Budget()
+    n_distinct = n_rows * len(distinct_rows(X, y)[0]) / len(X)
+    share = _support_share(X, y, settings, _PILOT_ROWS)
+    slow_to_train, slow_to_map = excess(n_distinct, share * n_distinct)
+    if not (slow_to_train or slow_to_map):
+        return Budget()
+
+    def affordable(work: float) -> int:
+        return int((work / _work(1, share, X)) ** 0.5)
+
+    is_held = hold_out(y, groups, random_state=settings["random_state"])
+    if not is_held.any():
+        is_held = hold_out(y, np.arange(len(y)), random_state=settings["random_state"])
+    train = _sample(y, np.flatnonzero(~is_held), affordable(_REFERENCE_WORK), settings["random_state"])
+    held = _sample(y, np.flatnonzero(is_held), _VALIDATION_ROWS, settings["random_state"])
+    weights = np.array([(settings["class_weight"] or {}).get(k, 1.0) for k in range(y.max() + 1)])[y[held]]
+
+    def accuracy(model: SVC | CompactSVC) -> float:
+        return model.fit(X[train], y[train]).score(X[held], y[held], weights)
+
+    reference, costs = accuracy(SVC(**settings)), {}
+    for size in (size for size in SIZES if size > y.max()):
+        costs[size] = reference - accuracy(CompactSVC(size, **settings))
+        if costs[size] <= _NEGLIGIBLE_LOSS:
+            break
+    size = min(costs, key=costs.__getitem__)
+    why = (
+        f"The exact SVM would have up to {share * n_distinct:,.0f} support vectors, and be slow to "
+        f"{'train' if slow_to_train else 'map with'}."
+    )
+    trial = (
+        f"{abs(100 * costs[size]):.2f} points {'less' if costs[size] > 0 else 'more'} accurate on "
+        f"{len(held):,} held-out samples, when both were trained on {len(train):,}"
+    )
+    if costs[size] <= _BEARABLE_LOSS:
+        chosen = f"So the model is compact, with {size:,} vectors. That was {trial}."
+        return Budget(size, None, costs[size], f"{why} {chosen} For the exact one, add --exact.")
+    rejected = f"{why} But a compact model of {size:,} vectors was {trial}."
+    if not slow_to_train:
+        return Budget(reason=f"{rejected} So the model is exact. For a faster one, add --max-support {size}.")
+    most = affordable(MOST_TRAINING_WORK)
+    chosen = f"So the exact SVM is trained on a sample of {most:,}, which may cost accuracy too."
+    return Budget(max_rows=most, reason=f"{rejected} {chosen} For all samples, add --exact.")
+
+
+def _work(n_rows: float, n_vectors: float, X: np.ndarray) -> float:
+    return n_rows * n_vectors * (1 + X.shape[1] / 16)
+
+
+def _sample(y: np.ndarray, rows: np.ndarray, count: int, seed: int) -> np.ndarray:
+    return rows[stratified_sample(y[rows], count, np.random.RandomState(seed))]
+
+
+def _support_share(X: np.ndarray, y: np.ndarray, settings: dict[str, Any], count: int) -> float:
+    """The share of support vectors in a sample of `count` rows. It falls, if anything, with more rows."""
+    rows = _sample(y, np.arange(len(y)), count, settings["random_state"])
+    return max(len(SVC(**settings).fit(X[rows], y[rows]).support_), 1) / len(rows)
