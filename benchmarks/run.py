@@ -14,6 +14,7 @@ import large_town
 import margin
 import paper_tables
 import processes
+import reading
 import robustness
 import selectors_cost
 import spatial
@@ -42,6 +43,8 @@ PARTS = {
     "curve": curve.eight_sizes,
     "curve-speed": curve.against_scikit_learn,
     "assess": assessing.assessing,
+    "reading": reading.against_pandas,
+    "table-mutants": reading.mutated_tables,
     "bands-groups": bands.network_groups,
     "bands-choice": bands.against_simple_choices,
     "bands-speed": bands.ranking_speed,

@@ -10,6 +10,7 @@ import pytest
 from geodata import table_rows, write_csv
 
 from marginsift.errors import InputError, Notices
+from marginsift.io.delimited import Hints
 from marginsift.io.tables import read_table
 from marginsift.options import TrainOptions
 from marginsift.workflows.tables import sample_table
@@ -131,6 +132,7 @@ def test_a_column_that_is_no_feature_is_named(tmp_path, heading, cell, message):
         (CLEAN.replace("eau", "eau\0"), {}, "NUL character on line 4"),
         (CLEAN.replace(".", ","), {}, "line 1 has 4 names for rows of 7 cells"),
         (CLEAN.replace(",", " ").replace("red", "red edge"), {}, "line 1 has 5 names"),
+        ("x,class\n7,5,a\n2,25,b\n", {}, "line 1 has 2 names for rows of 3 cells"),
         ("2,1,3,cover\n" + BODY, {}, "--header 1 or --header none"),
         ("450,550,650,750\n" + "1,2,0,1\n3,1,2,2\n" * 4, {}, "--header 1 or --header none"),
         (CLEAN, {"header": 99}, "line 99 is empty"),
@@ -237,6 +239,22 @@ def test_a_row_of_totals_is_no_class(tmp_path):
 def test_a_first_row_with_an_id_or_a_gap_is_data(tmp_path, first):
     table = read_table([written(tmp_path, first + "".join(f"\nq{i},{i},1,{i % 2}" for i in range(9)))])
     assert (table.has_header, table.cells.num_rows) == (False, 10)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'x y\n"4" 1.5 2\n"9" 3 4\n',
+        'x,y\n"1",1.5,2\n"2",3,4\n',
+        "note,x,y\nplot 1 2 3 b,1.5,2\nplot 4 5 6 c,3,4\n",
+        "note;x;y\n" + "a;;\n" * 400 + "b;1.5;2\nc;3;4\n",
+    ],
+    ids=["R", "R with commas", "numbers in a note", "a long gap"],
+)
+def test_a_models_columns_are_found(tmp_path, text):
+    table = read_table([written(tmp_path, text)], hints=Hints(["x", "y"]))
+    assert table.names[1:] == ["x", "y"]
+    assert [table.numbers(index)[-2:].tolist() for index in (1, 2)] == [[1.5, 3], [2, 4]]
 
 
 def test_lines_are_counted_past_a_cell_of_several(tmp_path):

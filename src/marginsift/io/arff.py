@@ -35,8 +35,8 @@ def read_arff(path: Path, text: str, format: str, keep_empty: bool) -> Table:
 
     body = _SPECIAL.sub(_as_csv, text[data.end() :])
     if "{" in body:
-        lines = enumerate(body.split("\n"), skipped + 1)
-        body = "\n".join(_dense(f"{path}: line {number}", line, attributes) for number, line in lines)
+        numbered = enumerate(body.split("\n"), skipped + 1)
+        body = "\n".join(_dense(f"{path}: line {number}", line, attributes) for number, line in numbered)
     first = re.search(r"\S.*", body)
     has_commas = len(names) == 1 or first is None or "," in re.sub(r'"[^"]*"', "", first[0])
     if has_commas:

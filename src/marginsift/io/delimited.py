@@ -80,8 +80,13 @@ def read_delimited(
     if is_open and not (names and all(names)) and _is_header(path, data, cells, noun, bool(names)):
         names, top, cells, lines = [column[0].as_py() for column in cells], lines[0], cells[1:], lines[1:]
         data = data[1:]
-    if names and len(names) < width:  # R gives its column of row names no heading.
-        names = [*names, ""] if _is_empty(cells.column(width - 1)) else ["", *names]
+    if names and len(names) < width:
+        if _is_empty(cells.column(width - 1)):
+            names = [*names, ""]
+        elif header and not _are_row_names([row.cells[0].strip() for row in data], separator):
+            raise _unlike_header(path, header, width)
+        else:
+            names = ["", *names]
     while width > 1 and not (names and names[width - 1].strip()) and _is_empty(cells.column(width - 1)):
         width -= 1
     mark = options.decimal_mark or _decimal_mark(path, separator, data, noun)
@@ -140,15 +145,17 @@ def _separator(head: str, of_words: bool) -> str:
 
     merits = {separator: merit(separator) for separator in "\t;|,"}
     best = max(merits, key=lambda separator: merits[separator][0])
-    if not merits[best][0] and of_words and (marks := [mark for mark in merits if merits[mark][1]]):
-        return marks[0]
-    if best != "," and merits[best][0]:
+    marks, numbers = [mark for mark in merits if merits[mark][1]], merits[best][0]
+    if numbers and best != ",":
         return best
     aligned = {separator: merit(separator) for separator in (SPACES, GAPS)}
     spaces = max(aligned, key=aligned.__getitem__)
-    # Commas between spaces may be decimal marks.
-    is_better = aligned[spaces][0] > merits[best][0] or (not merits[best][0] and aligned[spaces][1])
-    return spaces if is_better else best if merits[best][0] else ","
+    if numbers:  # Commas between spaces may be decimal marks.
+        is_possible = aligned[spaces][1] > merits[","][1] or re.search(r"(?<!\S)-?\d++,\d++(?!\S)", head)
+        return spaces if is_possible and aligned[spaces][0] > numbers else ","
+    if marks and (of_words or not aligned[spaces][0]):
+        return marks[0]
+    return spaces if aligned[spaces][1] else ","
 
 
 def _usual_width(rows: Sequence[_Row]) -> int:
@@ -178,6 +185,9 @@ def _layout(path: Path, rows: list[_Row], width: int, hints: Hints, look: bool) 
     numbers = max((row.numbers for row in typical), default=0)
     filled = median_low([row.filled for row in typical if is_data(row)] or [0])
     start = next((i for i, row in enumerate(rows) if is_data(row) and row.filled >= filled), None)
+    for place, row in enumerate(rows[: None if start is None else start + 1] if wanted and look else ()):
+        if fitness(row)[0] == len(wanted) and len(row.cells) >= width - 1:
+            return row, place + 1
     if start is None and hints.of_words and rows:
         return _layout_of_words(rows, width, look)
     if start is None:
@@ -186,9 +196,6 @@ def _layout(path: Path, rows: list[_Row], width: int, hints: Hints, look: bool) 
             "--delimiter and the line of its --header."
         )
     if look:
-        for place, row in enumerate(rows[: start + 1] if wanted else ()):
-            if fitness(row)[0] == len(wanted) and len(row.cells) >= width - 1:
-                return row, place + 1
         header = max((row for row in rows[:start] if not is_incomplete(row)), key=fitness, default=None)
         if header and 2 * sum(cell.strip().casefold() not in MISSING for cell in header.cells) >= width:
             if len(header.cells) >= width - 1:
@@ -219,6 +226,13 @@ def _headings(path: Path, header: _Row, width: int, separator: str) -> list[str]
     if len(names) < width - 1 or (len(names) > width and separator in (SPACES, GAPS)):
         raise _unlike_header(path, header, width)
     return names
+
+
+def _are_row_names(cells: list[str], separator: str) -> bool:
+    """Whether these are such as R writes with no heading. Digits before a comma may begin a number."""
+    numbers = [cell for cell in cells if _NUMBER.fullmatch(cell)]
+    counts = numbers == list(map(str, range(1, len(numbers) + 1)))
+    return len(set(cells)) == len(cells) and (counts or (separator != "," and "".join(numbers).isdigit()))
 
 
 def _unlike_header(path: Path, header: _Row, width: int) -> InputError:

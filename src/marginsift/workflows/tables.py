@@ -29,9 +29,9 @@ _UNNAMED = r"|Unnamed: \d+"
 
 def sample_table(paths: Sequence[Path], options: TrainOptions, notify: Notify) -> Samples:
     """Read the rows that have a label and a number for every feature."""
-    options.refuse(
-        f"{paths[0]} is a table", *SCENE_OPTIONS, *["features"] * (options.features not in RECIPES)
-    )
+    options.refuse(f"{paths[0]} is a table", *SCENE_OPTIONS)
+    if options.features not in RECIPES:
+        options.refuse(f"{paths[0]} is a table", "features")
     table = read_table(paths, options, notify)
     path, names = table.path, table.names
     group, bag = (
@@ -63,8 +63,8 @@ def sample_table(paths: Sequence[Path], options: TrainOptions, notify: Notify) -
     else:
         units, unit_name = pd.factorize(_row_hashes(features.values())[rows])[0], "distinct rows"
     if bag is not None:
-        _check_bags(table, rows, *codes[bag], y, "class")
-        _check_bags(table, rows, *codes[bag], units, "group")
+        _check_bags(table, rows, codes[bag], y, "class")
+        _check_bags(table, rows, codes[bag], units, "group")
     used = [index - (index > label) for index in features]
     inputs = Inputs(
         names[:label] + names[label + 1 :],
@@ -89,9 +89,10 @@ def _left_out(table: Table, options: TrainOptions) -> set[int]:
 
 
 def _check_bags(
-    table: Table, rows: np.ndarray, bags: np.ndarray, ids: np.ndarray, values: np.ndarray, noun: str
+    table: Table, rows: np.ndarray, coded: tuple[np.ndarray, np.ndarray], values: np.ndarray, noun: str
 ) -> None:
     """Refuse a bag whose rows differ in `values`."""
+    bags, ids = coded
     first = np.unique(bags, return_index=True)[1][bags]
     if len(odd := np.flatnonzero(values != values[first])):
         name, one, other = str(ids[bags[odd[0]]]), table.row(rows[first[odd[0]]]), table.row(rows[odd[0]])
