@@ -29,7 +29,8 @@ def test_the_series_is_within_its_stated_error(seed):
     assert errors[is_close].max() <= 1.01 * allowed
 
 
-def test_a_fit_through_the_series_is_optimal_on_any_number_of_threads(monkeypatch):
+@pytest.mark.parametrize("C", [30, 3000])
+def test_a_fit_through_the_series_is_optimal_on_any_number_of_threads(monkeypatch, C):
     random, shares = np.random.default_rng(0), []
     X = random.random((70_000, 3)) ** 8
     y = X.sum(axis=1) + random.normal(0, 0.03, len(X)) > 1
@@ -40,7 +41,7 @@ def test_a_fit_through_the_series_is_optimal_on_any_number_of_threads(monkeypatc
         return sums, errors
 
     monkeypatch.setattr(gram, "series_sums", watched)
-    one, two = (SVC(C=30, gamma=2, n_jobs=threads).fit(X, y) for threads in (1, 2))
+    one, two = (SVC(C=C, gamma=2, n_jobs=threads).fit(X, y) for threads in (1, 2))
     assert max(shares) > 0.5
     np.testing.assert_array_equal(one.dual_coef_, two.dual_coef_)
 
@@ -50,5 +51,5 @@ def test_a_fit_through_the_series_is_optimal_on_any_number_of_threads(monkeypatc
         kernel_matrix(part, one.support_vectors_, gamma=2) @ one.dual_coef_[0] for part in np.split(X, 70)
     ]
     residuals = signs - np.concatenate(parts)
-    can_rise, can_fall = coefficients < 30 * y - 1e-9, coefficients > -30 * ~y + 1e-9
+    can_rise, can_fall = coefficients < C * y - 1e-9, coefficients > -C * ~y + 1e-9
     assert residuals[can_rise].max() - residuals[can_fall].min() <= one.tol

@@ -8,7 +8,8 @@ worst violating pair, so every round raises the objective.
 
 The work is done in float32 where possible, while a bound on the error of each residual is kept.
 Residuals whose error could matter are then computed afresh in float64, and the descent resumes from
-there. If that does not close the gap, all further work is in float64. `state.py` defines the terms.
+there. If that does not close the gap, all further work is in float64. Large problems with few features
+change over as soon as the error hides the gap. `state.py` defines the terms.
 """
 
 import math
@@ -19,7 +20,7 @@ import numpy as np
 
 from marginsift.engine import smo
 from marginsift.engine.choice import LARGEST_WORKING_SET, Part, choose
-from marginsift.engine.gram import Gram
+from marginsift.engine.gram import Gram, has_series
 from marginsift.engine.state import (
     COEFFICIENT,
     LOWER,
@@ -41,6 +42,7 @@ _LARGEST_SINGLE_BOUND = 1e5
 # As shares of `tol`: an error in a residual that may stand, and a kernel term that may be skipped.
 _HARMLESS_ERROR = 0.04
 _NEGLIGIBLE_TERM = 1e-4
+_HOPELESS_ERROR = 50  # a multiple of `tol`
 _GOAL_OF_A_START_SET = 0.5
 # SMO steps times rows in one compiled call: about 0.1 s.
 _WORK_OF_ONE_CALL = 200_000_000
@@ -118,10 +120,11 @@ class Dual:
         previous_gap = math.inf
         while True:
             found = self._descend(self.state, self._all, self.tol * (1 - 2 * _HARMLESS_ERROR))
+            is_drowned = self._is_drowned(found.gap)
             self.gap, self.bias = self._verify(found)[:2]
             if self.converged or self._stopped:
                 return
-            if self._stalled or self.gap > previous_gap / 2:
+            if self._stalled or is_drowned or self.gap > previous_gap / 2:
                 if self._precision is DOUBLE:
                     return  # `tol` is finer than float64 can resolve
                 self._precision, self._whole_block, self._stalled = DOUBLE, None, False
@@ -138,6 +141,8 @@ class Dual:
                 raise InputError("The kernel values overflow. Scale the features, or lower gamma or degree.")
             if gap <= goal or self._stopped or self._stalled:
                 return found
+            if state is self.state and self._is_drowned(gap):
+                return found
             if 4 * len(index) > len(self._all) or state is self.state:
                 self._done = max(self._done, math.log(2 / gap) / math.log(max(2 / self.tol, 2)))
             if len(index) <= LARGEST_WORKING_SET:
@@ -145,6 +150,12 @@ class Dual:
             else:
                 self._turn += 1
                 self._solve_part(state, index, choose(state, found, goal, self._turn))
+
+    def _is_drowned(self, gap: float) -> bool:
+        """Whether to leave float32 now: its error hides this gap, dwarfs `tol`, and float64 is cheap."""
+        if self._precision is DOUBLE or not has_series(self.gram):
+            return False
+        return bool(self.state[SQUARED_ERROR].max() > max(gap, _HOPELESS_ERROR * self.tol) ** 2)
 
     def _solve_part(self, state: np.ndarray, index: np.ndarray, part: Part) -> None:
         own_state = state.take(part.chosen, axis=1)

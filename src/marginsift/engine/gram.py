@@ -13,6 +13,7 @@ from marginsift.engine.sums import DOUBLE, SINGLE, KernelSums
 
 VALUES_AT_ONCE = 1 << 22
 _NEGLIGIBLE_TERMS_OF_A_SERIES = 1000  # the error that a series may leave in a sum
+_USUAL_COLUMNS = 1024
 
 
 class Gram(Protocol):
@@ -83,6 +84,13 @@ class PointGram:
         values, errors[apart] = terms.evaluate(self.points, rows[apart], threads)
         sums[apart] = values[:, 0]
         return sums, errors
+
+
+def has_series(gram: Gram) -> bool:
+    """Whether its points are so many, with so few features, that sums may go by a series."""
+    if not isinstance(gram, PointGram) or gram.form[0] != RBF:
+        return False
+    return series_may_pay(len(gram.points), _USUAL_COLUMNS, gram.points.shape[1])
 
 
 @dataclass(frozen=True)
