@@ -28,12 +28,7 @@ def plain_objective(weights, vectors, X, signs, costs, gamma):
     return weights[:-1] @ rbf_kernel(vectors, gamma=gamma) @ weights[:-1] / 2 + costs @ losses
 
 
-@parametrize_with_checks(
-    [CompactSVC(12)],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "the basis is drawn at random from the rows"
-    },
-)
+@parametrize_with_checks([CompactSVC(12, gamma=0.5)])
 def test_scikit_learns_contract(estimator, check):
     check(estimator)
 

@@ -61,7 +61,7 @@ def test_tuning_follows_gamma_as_the_sample_grows(monkeypatch):
     monkeypatch.setattr(budgeting, "_WHOLLY_TUNED_ROWS", 300)
     monkeypatch.setattr(budgeting, "_FIRST_TUNING_ROWS", 300)
     X = np.random.default_rng(0).random((5000, 2))
-    y = (X * 5).astype(int).sum(axis=1) % 2
+    y = (X * 9).astype(int).sum(axis=1) % 2
 
     def score(work):
         monkeypatch.setattr(budgeting, "_TUNING_WORK", work)
@@ -70,7 +70,7 @@ def test_tuning_follows_gamma_as_the_sample_grows(monkeypatch):
         assert best["C"] == 4
         return marginsift.SVC(**best).fit(X[:3000], y[:3000]).score(X[3000:], y[3000:])
 
-    assert score(1e9) > score(0)
+    assert score(1e9) > score(0) + 0.01
 
 
 @pytest.mark.parametrize(

@@ -184,6 +184,12 @@ class CompactSVC(MachineClassifier):
         masses, labels = np.bincount(inverse, masses), labels[first]
         costs = min(self.C, _LARGEST_C) * class_weight[labels] * masses
         used = np.flatnonzero(costs > 0)
+        # The order of the input should not steer the random draws.
+        used = used[
+            np.einsum("ij,j->i", X, np.linspace(1, 2, X.shape[1]) ** np.pi)[first[used]].argsort(
+                kind="stable"
+            )
+        ]
         if len(empty := np.delete(classes, labels[used])):
             raise InputError(f"Every row of the class {empty[0]} has the weight 0. Leave those rows out.")
         self.machine_ = train_compact(

@@ -32,7 +32,7 @@ class Budget(NamedTuple):
 def tune_on_growing_samples(
     X: np.ndarray, y: np.ndarray, groups: np.ndarray, given: dict[str, Any], settings: dict[str, Any]
 ) -> dict[str, float]:
-    """C and gamma: a whole search on a few rows, then around its best on four times as many, and so on."""
+    """C and gamma: a whole search on a few rows, then around its best on ever more of them."""
     count = len(y) if len(y) <= _WHOLLY_TUNED_ROWS else _FIRST_TUNING_ROWS
     grid = given
     while True:
