@@ -4,6 +4,7 @@ import argparse
 from importlib.metadata import version
 
 import assessing
+import bags
 import bands
 import buildings
 import curve
@@ -43,6 +44,11 @@ PARTS = {
     "curve": curve.eight_sizes,
     "curve-speed": curve.against_scikit_learn,
     "assess": assessing.assessing,
+    "bags-groups": bags.groups,
+    "bags-spill": bags.spilling,
+    "bags-classic": bags.classic,
+    "bags-speed": bags.speed,
+    "bags-memory": bags.memory,
     "reading": reading.against_pandas,
     "table-mutants": reading.mutated_tables,
     "bands-groups": bands.network_groups,
