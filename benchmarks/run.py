@@ -7,6 +7,7 @@ import assessing
 import bags
 import bands
 import buildings
+import compact
 import curve
 import estimators
 import faults
@@ -67,6 +68,8 @@ PARTS = {
     "damaged-scenes": faults.damaged_scenes,
     "spatial": spatial.random_pixels,
     "spatial-fields": spatial.whole_fields,
+    "compact": compact.accuracy,
+    "compact-millions": compact.millions,
 }
 
 if __name__ == "__main__":

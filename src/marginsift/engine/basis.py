@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import solve_triangular
 from scipy.optimize import minimize
 
-from marginsift.engine.reduced import Reduced, Rows, slopes
+from marginsift.engine.reduced import Reduced, Rows, lower_factor, slopes
 from marginsift.engine.rows import distinct_rows
 
 _GROWTH = 1.6
@@ -72,7 +72,7 @@ def _pursue(problem: Reduced, is_old: np.ndarray, count: int) -> np.ndarray:
         # With the old vectors and the bias eliminated, a candidate gains pull^2 / curvature.
         old = np.append(is_old, True)[columns]
         system, pull = problem.system(pair), problem.pulls[pair]
-        factor = cholesky(system[np.ix_(old, old)], lower=True, check_finite=False)
+        factor = lower_factor(system[np.ix_(old, old)])
         through = solve_triangular(
             factor, np.column_stack([system[np.ix_(old, ~old)], pull[old]]), lower=True
         )

@@ -11,11 +11,12 @@ over the rows, and each Newton step updates them for just the rows that changed 
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import LinAlgError, cho_solve, cholesky
 
 from marginsift.engine.kernel import Kernel
 from marginsift.engine.machine import Machine, pairs_of_classes
@@ -25,7 +26,7 @@ LOW, HIGH = 0.75, 1.25
 _WIDTH = HIGH - LOW
 _VALUES_AT_ONCE = 1 << 19
 _MOST_STEPS = 60
-_RIDGE, _RIDGE_OF_SUMS = 1e-6, 1e-12
+_RIDGE, _RIDGE_OF_SUMS = 1e-6, 1e-14
 _LEAST_EXPONENT = -50.0
 
 
@@ -47,6 +48,15 @@ def kernel_values(points: np.ndarray, basis: np.ndarray) -> np.ndarray:
 def slopes(margins: np.ndarray) -> np.ndarray:
     """How fast the loss falls as each margin grows."""
     return ((HIGH - margins) / _WIDTH).clip(0, 1)
+
+
+def lower_factor(matrix: np.ndarray) -> np.ndarray:
+    """Cholesky's factor. If rounding has made the matrix indefinite, its diagonal is raised in place."""
+    for power in range(-14, 0, 2):
+        with suppress(LinAlgError):
+            return cholesky(matrix.T, lower=True, check_finite=False)
+        matrix.flat[:: len(matrix) + 1] += 10.0**power * np.abs(matrix).max() * len(matrix)
+    return cholesky(matrix, lower=True)
 
 
 class Reduced:
@@ -208,8 +218,7 @@ class Reduced:
 
     def _minima(self) -> list[np.ndarray]:
         def minimum(pair: int) -> np.ndarray:
-            factor = cho_factor(self.system(pair).T, overwrite_a=True, check_finite=False)
-            return cho_solve(factor, self.pulls[pair], check_finite=False)
+            return cho_solve((lower_factor(self.system(pair)), True), self.pulls[pair], check_finite=False)
 
         return map_threads(minimum, range(len(self.columns)), self.threads if len(self.basis) > 300 else 1)
 
