@@ -31,7 +31,7 @@ def relief(heights: np.ndarray, cell: float | tuple[float, float], ruggedness: s
     References
     ----------
     S. Riley, S. DeGloria, R. Elliot (1999), "A terrain ruggedness index that quantifies topographic
-    heterogeneity". M. Wilson et al. (2007), "Multiscale terrain analysis of multibeam bathymetry data".
+    heterogeneity".
 
     Examples
     --------

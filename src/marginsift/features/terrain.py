@@ -1,8 +1,7 @@
 """The bare terrain under a surface model, by the progressive morphological filter.
 
-K. Zhang et al. (2003), "A progressive morphological filter for removing nonground measurements from
-airborne LIDAR data". Openings with ever larger squares remove what stands on the ground, while the height
-that a cell may lose grows with the terrain's slope.
+Openings with ever larger squares remove what stands on the ground, while the height that a cell may lose
+grows with the terrain's slope.
 """
 
 import math
@@ -55,7 +54,8 @@ def terrain(surface: np.ndarray, cell: float, max_window: float = 40.0, slope: f
 
     References
     ----------
-    K. Zhang et al. (2003), IEEE Transactions on Geoscience and Remote Sensing 41(4).
+    K. Zhang et al. (2003), "A progressive morphological filter for removing nonground measurements from
+    airborne LIDAR data".
 
     Examples
     --------

@@ -20,7 +20,7 @@ from marginsift.parallel import Progress, ProgressCallback
 from marginsift.scenes.sites import GDAL_CACHE_BYTES, widened
 from marginsift.scenes.tiles import read_features
 
-_STRIP_PIXELS = 2**19
+_STRIP_PIXELS = 2**17
 
 
 def write_features(site: Site, layers: Buildings, path: Path, progress: ProgressCallback | None) -> None:

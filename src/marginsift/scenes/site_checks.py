@@ -52,6 +52,10 @@ def check_site(site: Site, cell: float, options: SiteOptions, notify: Notify) ->
             f"Warning: {site.name} declares no unit of height, and was taken as metres. Its buildings and "
             f"trees are then about {typical:.0f} m tall. If that is feet, add --height-unit ft."
         )
+    elif site.unit_is_assumed:
+        notify(
+            f"{site.name} declares no unit of height, and was taken as metres. If not, give --height-unit."
+        )
 
 
 def _windows(site: Site) -> list[Window]:
