@@ -91,6 +91,15 @@ def test_an_array_that_is_no_image(array, message):
         sample(write_array("cube", "npy", cube=CUBE), write_array("ids", "npy", ids=array))
 
 
+@pytest.mark.filterwarnings("error")
+def test_any_nan_is_nodata_without_a_warning():
+    cube = CUBE.astype("float32")
+    cube.view("uint32")[0] = 0x7FA00000
+    assert (
+        len(sample(write_array("cube", "npy", cube=cube), write_array("ids", "npy", ids=IDS))[0].y) == 39 * 60
+    )
+
+
 def test_a_matlab_file_leads_to_no_other_file():
     write_array("other", "v7.3", cube=CUBE)
     with h5py.File(write_array("cube", "v7.3"), "a") as store:

@@ -212,6 +212,7 @@ class Raster:
             return True
         return own.transform == grid.transform and (not own.crs or not grid.crs or own.crs == grid.crs)
 
+    @np.errstate(invalid="ignore")  # about NaNs of the signalling kind
     def _values(
         self, window: Window, bands: Sequence[int], nodata: float | None, shape: tuple[int, int] | None = None
     ) -> np.ndarray:
