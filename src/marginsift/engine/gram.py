@@ -12,7 +12,8 @@ from marginsift.engine.series import series_may_pay, series_sums
 from marginsift.engine.sums import DOUBLE, SINGLE, KernelSums
 
 VALUES_AT_ONCE = 1 << 22
-_NEGLIGIBLE_TERMS_OF_A_SERIES = 1000  # the error that a series may leave in a sum
+# The error that a series may leave, in negligible terms: a tenth and a hundredth of the solver's `tol`.
+_SINGLE_SERIES_ERROR, _DOUBLE_SERIES_ERROR = 1e3, 1e5
 _USUAL_COLUMNS = 1024
 
 
@@ -78,7 +79,9 @@ class PointGram:
         if self.form[0] != RBF or not series_may_pay(len(rows), len(columns), vectors.shape[1]):
             values, errors = terms.evaluate(self.points, rows, threads)
             return values[:, 0], errors
-        allowed = negligible * _NEGLIGIBLE_TERMS_OF_A_SERIES
+        allowed = negligible * _DOUBLE_SERIES_ERROR
+        if precision is SINGLE:  # or less than float32 itself would leave
+            allowed = max(negligible * _SINGLE_SERIES_ERROR, 2.0**-26 * abs(coefficients).sum())
         sums, errors = series_sums(self.points, rows, columns, coefficients, allowed, threads)
         apart = np.flatnonzero(errors == np.inf)
         values, errors[apart] = terms.evaluate(self.points, rows[apart], threads)
