@@ -56,7 +56,7 @@ def plain_svm(X, y, units, seed, cv=5):
 
 def bagged(X, y, units, bags, formulation, seed, bag_size=None):
     """The pipeline of `--classifier mi-svm`, and the parameters that it chose."""
-    shared = {"formulation": formulation, "random_state": seed}
+    shared = {"formulation": formulation, "random_state": seed, "symmetric": bags is None}
     parameters = tune_bags(X, y, units, bags, bag_size=bag_size, **shared)
     return fit_bags(X, y, bags, parameters, **shared), parameters
 

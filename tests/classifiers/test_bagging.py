@@ -61,11 +61,22 @@ def test_no_bag_or_unit_is_on_both_sides_of_a_bounded_fold(n_rows, monkeypatch):
     monkeypatch.setattr(
         MultiInstanceSVC, "predict", lambda self, X, *rest: tested.append(X) or predict(self, X, *rest)
     )
-    assert set(tune_bags(X, y, units, bags, gamma=1e-3, random_state=0)) == {"C", "gamma"}
+    assert set(tune_bags(X, y, units, bags, gamma=1e-3, random_state=0, symmetric=True)) == {"C", "gamma"}
     assert len(trained) >= 3
     for train, test in zip(trained, tested[::2], strict=True):
         assert not any(np.isin(test[:, column], train[:, column]).any() for column in (0, 1))
         assert len(train) + len(test) <= 2000
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+def test_the_positive_one_of_two_classes_is_found(positive):
+    bags = np.arange(360) // 6
+    y = bags % 2
+    is_true = (y == positive) & (np.arange(360) % 6 == 0)
+    X = np.random.default_rng(0).normal(size=(360, 2)) + 5 * is_true[:, None]
+    model = fit_bags(X, y, bags, tune_bags(X, y, bags, bags, random_state=0))
+    assert model.score(X, y, bags=bags) > 0.95
+    assert np.mean((model.predict(X) == positive) == is_true) > 0.95
 
 
 def test_an_object_takes_its_majority_class_and_no_class_is_lost():

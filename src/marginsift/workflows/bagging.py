@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import count, product
 from typing import Any, NamedTuple
 
@@ -29,6 +29,7 @@ _GAMMA_FACTORS = np.array([1, 4, 1 / 4, 16, 64])  # of "scale"
 _MOST_STEPS = 5  # by which gamma is then halved or doubled
 _SEARCH = {"tol": 0.01, "max_rounds": 20}  # enough to rank settings
 _EXPECTED_SETTINGS = 14
+_CLEARLY_BETTER = 0.15  # in the share of the bags that are right plus that of their instances
 
 
 class _Instances(NamedTuple):
@@ -58,6 +59,7 @@ def fit_bags(
         C=parameters["C"],
         gamma=parameters["gamma"],
         class_weight=class_weight,
+        pos_label=parameters.get("pos_label"),
         symmetric=bags is None if symmetric is None else symmetric,
         n_jobs=n_jobs,
         progress=progress,
@@ -98,7 +100,9 @@ def tune_bags(
         The bag of each row. Without it, identical rows are one object with their majority class, and
         the objects of each class are clustered into bags of about `bag_size` rows.
     symmetric : bool, optional
-        As in `MultiInstanceSVC`. By default it is true for clustered bags alone.
+        As in `MultiInstanceSVC`. By default it is true for clustered bags alone. Given bags of two
+        classes then have class 1 as the positive one, unless class 0 does clearly better: the result
+        says so with "pos_label".
     """
     random = check_random_state(random_state)
     sizes = BAG_SIZES if bags is None and bag_size is None else (_checked_size(bag_size),)
@@ -115,10 +119,10 @@ def tune_bags(
         return fuzzy_bags(X, y, sample.pixels, size, seed, thread_count(n_jobs)) if given is None else given
 
     @cache
-    def score(size: int, C: float, gamma: float) -> float:
+    def score(size: int, C: float, gamma: float, pos_label: int | None = None) -> float:
         done = Progress("Tuning", min(next(tried) / _EXPECTED_SETTINGS, 0.99))
         model = MultiInstanceSVC(formulation, C=C, gamma=gamma, n_jobs=n_jobs, **_SEARCH)
-        model.set_params(symmetric=bags is None if symmetric is None else symmetric)
+        model.set_params(pos_label=pos_label, symmetric=bags is None if symmetric is None else symmetric)
         model.set_params(progress=progress and (lambda _: notify(done)))
         right = 0.0
         for train, test in folds:
@@ -130,12 +134,16 @@ def tune_bags(
         return round(right / weights.sum(), 10)
 
     Cs, gammas = (C,) if C else CS, [gamma] if gamma else (scale_gamma(X) * _GAMMA_FACTORS).tolist()
-    size, C, gamma = sizes[0], Cs[0], gammas[0]
+    best, side = (sizes[-1], Cs[0], gammas[0]), {}  # small bags are the safe guess
     if len({label for _, test in folds for label in np.unique(y[test])}) > 1:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            size, C, gamma = _search(score, sizes, Cs, gammas)
+            best = _search(score, sizes, Cs, gammas)
+            if bags is not None and symmetric is None and y.max() == 1:
+                reverse = _search(partial(score, pos_label=0), sizes, Cs, gammas)
+                if score(*reverse, pos_label=0) > score(*best) + _CLEARLY_BETTER:
+                    best, side = reverse, {"pos_label": 0}
     notify(Progress("Tuning", 1.0))
-    return {"C": float(C), "gamma": float(gamma)} | ({"bag_size": size} if bags is None else {})
+    return {"C": float(best[1]), "gamma": float(best[2])} | ({"bag_size": best[0]} if bags is None else side)
 
 
 def _search(
