@@ -110,7 +110,7 @@ class Alternation:
             else:
                 positive = np.bincount(rows, means[numbers] * chosen, len(index))
                 positive[n_rows:] = 0.0 if chosen.any() else means
-                negative = np.zeros(len(index))
+                negative = np.zeros_like(positive)
             negative[:n_rows] += rest
             return np.where(positive > 0, 1.0, -1.0), np.where(positive > 0, positive, negative)
 

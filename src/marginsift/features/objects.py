@@ -107,7 +107,7 @@ class Objects(Layers):
         """For each pixel, the flat position of the one that stands for its object, or -1."""
         if values.ndim != 3 or len(values) != self.n_inputs:
             raise InputError(f"These objects need {self.n_inputs} bands, but there are {len(values)}.")
-        relief = np.zeros(values.shape[1:])
+        relief = np.zeros((values.shape[1], values.shape[2]))
         for band, weight in zip(values, self.weights, strict=True):
             _add_gradient(band, weight, relief)
         links, roots = np.empty((2, relief.size), np.int64)

@@ -27,7 +27,7 @@ _MOST_ROWS, _FEWEST_OF_A_BAG = 2000, 32
 CS = (16.0, 128.0, 1024.0, 2.0)  # the paper's first
 _GAMMA_FACTORS = np.array([1, 4, 1 / 4, 16, 64])  # of "scale"
 _MOST_STEPS = 5  # by which gamma is then halved or doubled
-_SEARCH = {"tol": 0.01, "max_rounds": 20}  # enough to rank settings
+_SEARCH: dict[str, Any] = {"tol": 0.01, "max_rounds": 20}  # enough to rank settings
 _EXPECTED_SETTINGS = 14
 _CLEARLY_BETTER = 0.15  # in the share of the bags that are right plus that of their instances
 
