@@ -72,7 +72,8 @@ def train(
             with open_samples(paths, settings, progress, notices) as (samples, scene):
                 from marginsift.workflows.learning import learn
 
-                cleanup = cleanup_of(settings, samples.classes, scene and pixel_metres(scene.grid), notices)
+                metres = pixel_metres(scene.grid) if scene else None
+                cleanup = cleanup_of(settings, samples.classes, metres, notices)
                 model = replace(learn(samples, settings, progress, notices, scene=scene)[0], cleanup=cleanup)
         save(model, scratch / output.name)
     return Result(model, [output], notices, trained=True)
