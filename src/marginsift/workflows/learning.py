@@ -217,7 +217,7 @@ class Learner:
             from marginsift.workflows.selectors import offer
 
             selector = offer(self._selector, estimator=svc, progress=self.stage(f"Selecting{purpose}"))
-            kept = selector.fit(X, y[rows]).sample_indices_
+            kept = selector.fit(X, y[rows], self.samples.groups[rows]).sample_indices_
             X, rows = X[kept], rows[kept]
         svc.set_params(probability=is_final and self._selector is None, progress=training).fit(X, y[rows])
         return Fit(Model.from_estimator(svc), rows, scaling, parameters, self._weights, bool(svc.converged_))
