@@ -6,8 +6,9 @@ always cut into the same pieces, whatever the number of threads, so results do n
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
@@ -71,6 +72,35 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item], threa
         if not helper.cancel():
             helper.result()
     return [results[position] for position in range(len(items))]
+
+
+def map_ahead(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    workers: int,
+    stopped: threading.Event | None = None,
+) -> Generator[Result, None, None]:
+    """Yield `function(item)` in order, while `workers` other threads compute a few results ahead.
+
+    With no workers the caller computes them. Close the generator to end early: that sets `stopped`, which
+    a long function should watch, and waits for the items that have begun.
+    """
+    if not workers:
+        yield from map(function, items)
+        return
+    pool = ThreadPoolExecutor(workers, thread_name_prefix="marginsift-ahead")
+    waiting: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > 2 * workers:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        if stopped:
+            stopped.set()
+        pool.shutdown(cancel_futures=True)
 
 
 @contextmanager

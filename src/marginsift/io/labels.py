@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,11 +59,18 @@ def open_area(path: Path, grid: Grid, invert: bool) -> Iterator[Area]:
     if raster is None:
         from marginsift.io.vectors import vector_area
 
-        inside = vector_area(path, grid)
-        yield lambda window: inside(window) != invert
+        yield partial(_flipped, vector_area(path, grid), invert)
     else:
         with raster:
-            yield lambda window: (np.abs(raster.read(grid, window, raster.bands)[0]) > 0) != invert
+            yield partial(_flipped, partial(_nonzero, raster, grid), invert)
+
+
+def _flipped(area: Area, invert: bool, window: Window) -> np.ndarray:
+    return area(window) != invert
+
+
+def _nonzero(raster: Raster, grid: Grid, window: Window) -> np.ndarray:
+    return np.abs(raster.read(grid, window, raster.bands)[0]) > 0
 
 
 def one_band(path: Path, grid: Grid) -> Raster | None:

@@ -1,6 +1,7 @@
 """One raster file, read on any grid, with NaN for every form of nodata."""
 
 import re
+import threading
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -58,11 +59,13 @@ def raster_files(path: Path) -> list[Path]:
 class Raster:
     """An open raster. `bands` holds GDAL's numbers of the bands that are data, so not alpha.
 
-    From a file of several arrays, `one_band` picks labels or a map rather than a cube.
+    From a file of several arrays, `one_band` picks labels or a map rather than a cube. Any thread may read,
+    and a pickled copy opens the file again.
     """
 
     def __init__(self, path: PathLike, one_band: bool = False) -> None:
         self.path = data_file(existing(path))
+        self._one_band, self._lock = one_band, threading.Lock()
         self._parts = referred_files(self.path)
         for file in (self.path, *self._parts):
             check_length(file)
@@ -101,7 +104,11 @@ class Raster:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.dataset.close()
+        with self._lock:
+            self.dataset.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.path.absolute(), self._one_band)
 
     def names(self) -> list[str]:
         """Each band's description or wavelength, or ''."""
@@ -244,7 +251,7 @@ class Raster:
         self, method: Any, bands: int | list[int], window: Window, shape: tuple[int, ...]
     ) -> np.ndarray:
         try:
-            with _gdal_settings():
+            with self._lock, _gdal_settings():
                 return method(bands, window=window, out_shape=shape)
         except RasterioError as error:
             if self.dataset.driver in ("VRT", "GTI"):

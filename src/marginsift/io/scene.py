@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rasterio
 from rasterio.enums import ColorInterp
 from rasterio.windows import Window
 
-from marginsift.errors import Notify
+from marginsift.errors import Notices, Notify
 from marginsift.io import grid as grids
 from marginsift.io.files import is_array, split_choices
 from marginsift.io.labels import Area, open_area
@@ -54,6 +55,10 @@ class Scene:
                 notify(f"{raster.path}: its alpha band marks nodata, and is no feature.")
             if raster.grid.transform != self.grid.transform:
                 notify(f"{raster.path} was put on the finest file's grid, taking the nearest pixel.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled copy reads the same values, and gives no notices."""
+        return self.__dict__ | {"_notify": Notices(None)}
 
     @property
     def files(self) -> list[Path]:

@@ -4,6 +4,7 @@ import errno
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -96,13 +97,12 @@ def vector_labels(path: Path, grid: Grid, field: str | None, layer: str | None, 
 
 def vector_area(path: Path, grid: Grid) -> Area:
     """The pixels that a file's features cover."""
-    tree = shapely.STRtree(_read(path, grid, None)[1])
+    return partial(_covered, shapely.STRtree(_read(path, grid, None)[1]), grid)
 
-    def inside(window: Window) -> np.ndarray:
-        part = grid.part(window)
-        return _burn(tree.geometries[tree.query(shapely.box(*part.bounds()))], part)
 
-    return inside
+def _covered(tree: shapely.STRtree, grid: Grid, window: Window) -> np.ndarray:
+    part = grid.part(window)
+    return _burn(tree.geometries[tree.query(shapely.box(*part.bounds()))], part)
 
 
 def burn_numbers(shapes: np.ndarray, numbers: np.ndarray, grid: Grid) -> np.ndarray:

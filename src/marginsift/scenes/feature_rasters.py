@@ -29,8 +29,8 @@ def write_features(site: Site, layers: Buildings, path: Path, progress: Progress
     with create_raster(path, site.grid, len(names), "float32", np.nan) as dataset:
         dataset.descriptions = names
         for done, window in enumerate(windows, 1):
-            values, features = read_features(site, window, site.bands, layers)
-            dataset.write(np.vstack([features, [values[-1] - values[0]]], dtype=np.float32), window=window)
+            (above_ground, surface), features = read_features(site, window, site.bands, layers, [0, -1])
+            dataset.write(np.vstack([features, [surface - above_ground]], dtype=np.float32), window=window)
             if progress:
                 progress(Progress("Saving features", done / len(windows)))
 

@@ -1,7 +1,8 @@
 """Mapping a scene block by block, in memory that does not grow with the scene."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+import threading
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
@@ -15,9 +16,9 @@ from marginsift.io.maps import create_map, create_raster
 from marginsift.io.scene import Scene
 from marginsift.model import Model
 from marginsift.parallel import Progress, ProgressCallback
+from marginsift.scenes.blocks import BlockJob, MapBlocks, on_threads
 from marginsift.scenes.cleaning import Drafts
 from marginsift.scenes.preview import Preview
-from marginsift.scenes.tiles import read_features
 
 
 def map_scene(
@@ -28,39 +29,43 @@ def map_scene(
     threads: int,
     progress: ProgressCallback | None,
     notify: Notify,
+    map_blocks: MapBlocks | None = None,
 ) -> tuple[np.ndarray, Preview]:
     """Write the map, and the probabilities if there is a second path.
 
     Returns the number of pixels in each class, and a small copy of the image and the map. The map, the
-    counts and the copy are cleaned up as the model says, and the probabilities are not.
+    counts and the copy are cleaned up as the model says, and the probabilities are not. The blocks are
+    classified by `map_blocks`, and by default on this machine's `threads`.
     """
     grid, legend = scene.grid, model.legend
     n_classes, n_pixels, probability = len(legend.classes), grid.height * grid.width, len(paths) > 1
     side = model.layers.tile if model.layers else block_side(len(bands) + probability * n_classes)
     tile = min(side, 256)
-    counts, preview, done = np.zeros(n_classes, np.int64), Preview(scene, bands), 0
+    counts, preview = np.zeros(n_classes, np.int64), Preview(scene, bands)
+    job, windows = (
+        BlockJob(model, scene, bands, probability, preview.thinning),
+        list(blocks(grid.whole, side)),
+    )
+    map_blocks, reached, lock = map_blocks or partial(on_threads, threads), 0.0, threading.Lock()
 
-    def within_block(size: int, step: Progress) -> None:
-        if progress:
-            progress(Progress("Mapping", (done + step.fraction * size) / n_pixels))
+    def report(step: Progress) -> None:
+        nonlocal reached
+        with lock:
+            if progress and step.fraction > reached:
+                reached = step.fraction
+                progress(Progress("Mapping", reached))
 
-    def classified() -> Iterator[Block]:
-        nonlocal done
-        for window in blocks(grid.whole, side):
-            values, features = read_features(scene, window, bands, model.layers)
-            valid = ~np.isnan(features).any(axis=0)
-            report = partial(within_block, valid.size)
-            found, probabilities = model.classify(features[:, valid].T, probability, threads, report)
-            indices = np.full(valid.shape, NODATA)
-            indices[valid] = found
-            if probability:
-                layers = np.full((n_classes, *valid.shape), np.nan, np.float32)
-                layers[:, valid] = probabilities.T
-                chances.write(layers, window=window)
-            preview.add_image(window, values)
-            yield window.toslices(), indices
-            report(Progress("Mapping", 1.0))
-            done += valid.size
+    def classified() -> Generator[Block, None, None]:
+        done = 0
+        with closing(map_blocks(job, windows, report)) as results:
+            for window, (indices, probabilities, shown) in zip(windows, results, strict=True):
+                if probabilities is not None:
+                    chances.write(probabilities, window=window)
+                if shown is not None:
+                    preview.add_image(window, shown)
+                yield window.toslices(), indices
+                done += indices.size
+                report(Progress("Mapping", done / n_pixels))
 
     with ExitStack() as stack:
         classes = stack.enter_context(
@@ -71,7 +76,7 @@ def map_scene(
         if probability:
             chances = stack.enter_context(create_raster(paths[1], grid, n_classes, "float32", np.nan, tile))
             chances.descriptions = legend.names
-        mapped = classified()
+        mapped: Iterator[Block] = stack.enter_context(closing(classified()))
         if model.cleanup:
             drafts = stack.enter_context(Drafts(paths[0].parent, grid, n_classes, tile, progress))
             cleaned = model.cleanup.run(drafts.store(mapped), drafts.store)
@@ -79,7 +84,9 @@ def map_scene(
         for core, indices in mapped:
             window = Window.from_slices(*core)
             classes.write(pixel_values[indices], 1, window=window)
-            counts += np.bincount(indices.ravel() - NODATA, minlength=n_classes + 1)[1:]
+            counts += np.bincount(
+                np.subtract(indices.ravel(), NODATA, dtype=np.intp), minlength=n_classes + 1
+            )[1:]
             preview.add(window, indices)
 
     if counts.sum() < n_pixels:

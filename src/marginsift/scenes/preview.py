@@ -1,6 +1,7 @@
 """A small copy of the image and the map, gathered while the blocks pass."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from rasterio.windows import Window
@@ -11,31 +12,40 @@ from marginsift.io.scene import Scene
 _LONGEST_SIDE = 900
 
 
+class Thinning(NamedTuple):
+    """What a preview keeps of a scene: every `step`-th row and column, at these positions among the bands."""
+
+    step: int
+    bands: list[int]
+
+    def take(self, window: Window, block: np.ndarray) -> np.ndarray:
+        """The kept pixels of a block, whose last axes are the window's rows and columns."""
+        step = self.step
+        return block[..., -window.row_off % step :: step, -window.col_off % step :: step].copy()
+
+
 class Preview:
     """Every so many pixels of three bands (`image`) and of the class indices (`classes`, -1 for nodata)."""
 
     def __init__(self, scene: Scene, bands: Sequence[int]) -> None:
         height, width = scene.grid.height, scene.grid.width
-        self._step = -(-max(height, width) // _LONGEST_SIDE)
-        self._shown = _shown_bands(len(bands), scene.is_colour)
-        self.band_names = [describe(scene.names, bands[position]) for position in self._shown]
-        self.classes = np.full((-(-height // self._step), -(-width // self._step)), -1, np.int32)
+        step = -(-max(height, width) // _LONGEST_SIDE)
+        self.thinning = Thinning(step, _shown_bands(len(bands), scene.is_colour))
+        self.band_names = [describe(scene.names, bands[position]) for position in self.thinning.bands]
+        self.classes = np.full((-(-height // step), -(-width // step)), -1, np.int32)
         self.image = np.full((3, *self.classes.shape), np.nan, np.float32)
 
     def add(self, window: Window, classes: np.ndarray) -> None:
         """Take in a block of the map."""
-        self._copy(window, classes, self.classes)
+        self.classes[self._place(window)] = self.thinning.take(window, classes)
 
-    def add_image(self, window: Window, values: np.ndarray) -> None:
-        """Take in a block of the bands."""
-        for band, layer in zip(self._shown, self.image, strict=True):
-            self._copy(window, values[band], layer)
+    def add_image(self, window: Window, shown: np.ndarray) -> None:
+        """Take in what `thinning` keeps of a block of the scene."""
+        self.image[:, *self._place(window)] = shown
 
-    def _copy(self, window: Window, block: np.ndarray, target: np.ndarray) -> None:
-        step = self._step
-        taken = np.s_[-window.row_off % step :: step, -window.col_off % step :: step]
-        (top, bottom), (left, right) = -(-np.array(window.toranges()) // step)
-        target[top:bottom, left:right] = block[taken]
+    def _place(self, window: Window) -> tuple[slice, slice]:
+        rows, columns = -(-np.array(window.toranges()) // self.thinning.step)
+        return slice(*rows), slice(*columns)
 
 
 def _shown_bands(count: int, is_colour: bool) -> list[int]:

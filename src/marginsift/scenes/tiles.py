@@ -11,25 +11,26 @@ from marginsift.io.scene import Scene
 
 
 def read_features(
-    scene: Scene, window: Window, bands: Sequence[int], layers: Layers | None
+    scene: Scene, window: Window, bands: Sequence[int], layers: Layers | None, kept: Sequence[int] = ()
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The bands and the features of a window, each (layers, rows, columns) with NaN for nodata.
+    """Some bands and the features of a window, each (layers, rows, columns) with NaN for nodata.
 
-    With `layers`, the window must lie within one of their tiles.
+    `kept` are the positions in `bands` of those to return. With `layers`, the window must lie within one
+    of their tiles.
     """
     if layers is None:
         values = scene.read(window, bands)
-        return values, values
+        return values[list(kept)], values
     (rows, columns), core = layers.around(window.row_off, window.col_off, scene.grid.height, scene.grid.width)
     (top, bottom), (left, right) = window.toranges()
-    values, reduced = np.empty((len(bands), window.height, window.width), np.float32), []
+    values, reduced = np.empty((len(kept), window.height, window.width), np.float32), []
     tall = max(BLOCK_VALUES // (len(bands) * (columns.stop - columns.start)), 1)
     for start in range(rows.start, rows.stop, tall):
         strip = scene.read(Window.from_slices((start, min(start + tall, rows.stop)), columns), bands)
         first, last = np.clip([start, start + tall], top, bottom)
         if first < last:
-            own = np.s_[:, first - start : last - start, left - columns.start : right - columns.start]
-            values[:, first - top : last - top] = strip[own]
+            own = np.s_[first - start : last - start, left - columns.start : right - columns.start]
+            values[:, first - top : last - top] = strip[list(kept), *own]
         reduced.append(layers.reduce(strip))
     features = layers.compute(np.concatenate(reduced, axis=1), core)
     top, left = top % layers.tile, left % layers.tile

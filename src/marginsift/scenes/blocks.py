@@ -1,0 +1,118 @@
+"""The work on one block of a scene, and how the blocks are shared among threads."""
+
+import threading
+import warnings
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+from rasterio.errors import NotGeoreferencedWarning
+from rasterio.windows import Window
+
+from marginsift.features.class_blocks import NODATA, index_type
+from marginsift.io.scene import Scene
+from marginsift.model import Model
+from marginsift.parallel import Progress, ProgressCallback, map_ahead
+from marginsift.scenes.preview import Thinning
+from marginsift.scenes.tiles import read_features
+
+_WORKING_BYTES = 512 * 2**20
+
+
+class MappedBlock(NamedTuple):
+    """What becomes of a window."""
+
+    indices: np.ndarray
+    """The class indices (rows, columns), with `NODATA`."""
+    probabilities: np.ndarray | None
+    """Float32 of shape (classes, rows, columns), with NaN for nodata."""
+    shown: np.ndarray | None
+    """The window's part of the preview's image."""
+
+
+class BlockJob(NamedTuple):
+    """Classifies any window of a scene, on any thread. A pickled copy opens the scene's files again."""
+
+    model: Model
+    scene: Scene
+    bands: Sequence[int]
+    probability: bool = False
+    thinning: Thinning | None = None
+
+    def __call__(
+        self, window: Window, threads: int = 1, progress: ProgressCallback | None = None
+    ) -> MappedBlock:
+        n_classes, shape = len(self.model.classes_), (window.height, window.width)
+        kept = self.thinning.bands if self.thinning else []
+        values, features = read_features(self.scene, window, self.bands, self.model.layers, kept)
+        shown = self.thinning.take(window, values) if self.thinning else None
+        features = features.reshape(len(features), -1)
+        is_valid = ~np.isnan(features).any(axis=0)
+        if not is_valid.all():
+            features = features.compress(is_valid, axis=1)
+        found, chances = self.model.classify(features.T, self.probability, threads, progress)
+        indices = np.full(shape, NODATA, index_type(n_classes))
+        indices.ravel()[is_valid] = found
+        if not self.probability:
+            return MappedBlock(indices, None, shown)
+        layers = np.full((n_classes, is_valid.size), np.nan, np.float32)
+        layers[:, is_valid] = chances.T
+        return MappedBlock(indices, layers.reshape(-1, *shape), shown)
+
+    def working_bytes(self, window: Window) -> int:
+        """Roughly the most memory that a window takes while it is classified."""
+        layers, pixels = self.model.layers, window.height * window.width
+        numbers = 3 * len(self.model.scaling.scale) + 3 * self.probability * len(self.model.classes_) + 8
+        if layers is None:
+            return 8 * pixels * numbers
+        reduced = layers.reduce(np.zeros((layers.n_inputs, 1, 1)))
+        return 8 * pixels * numbers + (layers.tile + 2 * layers.margin) ** 2 * (4 * reduced.nbytes + 64)
+
+
+MapBlocks = Callable[
+    [BlockJob, Sequence[Window], ProgressCallback | None], Generator[MappedBlock, None, None]
+]
+"""Yields `job(window)` for each window in order, holds few at a time, and stops its work when closed.
+
+It may report the share of the pixels that is done, if it knows more than the blocks yielded so far tell.
+"""
+
+
+def on_threads(
+    threads: int, job: BlockJob, windows: Sequence[Window], progress: ProgressCallback | None
+) -> Generator[MappedBlock, None, None]:
+    """With `threads` bound, the `MapBlocks` of one machine.
+
+    As many blocks as fit in `_WORKING_BYTES` are under way at once, and spare threads help within them.
+    """
+    workers = min(threads, len(windows), max(_WORKING_BYTES // job.working_bytes(windows[0]), 1))
+    n_pixels, done = sum(window.height * window.width for window in windows), 0.0
+    lock, stopped = threading.Lock(), threading.Event()
+
+    def classify(number: int) -> MappedBlock:
+        window, reached = windows[number], 0.0
+
+        def report(step: Progress) -> None:
+            nonlocal done, reached
+            if stopped.is_set():
+                raise CancelledError
+            with lock:
+                done += (step.fraction - reached) * window.height * window.width / n_pixels
+                reached = step.fraction
+                if progress:
+                    progress(Progress("Mapping", min(done, 1.0)))
+
+        # The last blocks take over the threads that fall idle.
+        is_last = number >= len(windows) - workers
+        block = job(window, threads if is_last else -(-threads // workers), report)
+        report(Progress("Mapping", 1.0))
+        return block
+
+    # rasterio changes the warning filters as it warps, which threads would leave in disorder.
+    with (
+        warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+        closing(map_ahead(classify, range(len(windows)), workers if threads > 1 else 0, stopped)) as mapped,
+    ):
+        yield from mapped
