@@ -190,11 +190,13 @@ def _learn(
         c, gamma = _TOTAL_PENALTY / len(samples.y), _TOTAL_GAMMA / len(layers.names)
         options = replace(options, c=options.c or c, gamma=options.gamma or gamma)
     split = _split_by_unit(samples, options.seed, notify)
-    model, fit = learn(samples, options, progress, notify, split)
+    model, fit = learn(samples, options, progress, notify, split, site)
     model = replace(model, legend=Legend(samples.classes, _COLOURS), cleanup=cleanup or None)
     if not split.test.any():
         return model
-    trial = Learner(samples, options, progress).fit(~split.test, fit.parameters, is_final=False)
+    learner, seen = Learner(samples, options, progress), ~split.test
+    learner.set_budget(seen, fit.parameters, len(seen), site.grid.height * site.grid.width)
+    trial = learner.fit(seen, fit.parameters, is_final=False)
     tested = replace(model, machine=trial.model.machine, scaling=trial.scaling)
     scores = _score(tested, cleanup, site, layers, samples, split.test, options)
     if (scores["after"]["iou"] or 0) < _POOR_IOU:
