@@ -36,6 +36,7 @@ ELSEWHERE = {
 OPTIONS = {
     "`--repeats` of `curve`": lambda value: CurveOptions(repeats=value),
     "`--networks` of `bands`": lambda value: BandOptions(labels=Path("a.gpkg"), networks=value),
+    "`--max-support`": lambda value: TrainOptions(max_support=value),
     "`--seed`": lambda value: TrainOptions(seed=value),
 }
 
