@@ -133,6 +133,7 @@ class BuildingOptions(ClassifyOptions, SiteOptions):
     smoothing: None = dataclasses.field(default=None, init=False)
     rgb: str | None = dataclasses.field(default=None, init=False)
     range_file: Path | None = dataclasses.field(default=None, init=False)
+    scheduler: None = dataclasses.field(default=None, init=False)
     scale: Literal["standard", "minmax", "none"] | None = None  # type: ignore[assignment]
     foreground: str | None = dataclasses.field(default="1", init=False)
     area: Path | None = None

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Literal
 
 from marginsift.errors import InputError
-from marginsift.options import PlainTrainOptions
+from marginsift.options import ClusterOptions, PlainTrainOptions
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class CompareOptions(PlainTrainOptions):
+class CompareOptions(ClusterOptions, PlainTrainOptions):
     """Options of the comparison of selectors.
 
     Parameters

@@ -378,7 +378,20 @@ class CleanupOptions(CommonOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelOptions(CleanupOptions, TrainOptions):
+class ClusterOptions(CommonOptions):
+    """Options of the commands that can use a cluster.
+
+    Parameters
+    ----------
+    scheduler
+        The address of a Dask scheduler, such as tcp://HOST:8786, whose workers share the job.
+    """
+
+    scheduler: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions(ClusterOptions, CleanupOptions, TrainOptions):
     """Options of training a model, which stores the clean-up of its maps."""
 
 
@@ -396,7 +409,7 @@ class ResultOptions(CleanupOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PredictOptions(ResultOptions, TableOptions):
+class PredictOptions(ClusterOptions, ResultOptions, TableOptions):
     """Options of prediction.
 
     Parameters
@@ -415,5 +428,5 @@ class PredictOptions(ResultOptions, TableOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassifyOptions(NoTableOptions, ResultOptions, TrainOptions):
+class ClassifyOptions(NoTableOptions, ClusterOptions, ResultOptions, TrainOptions):
     """Options of training and mapping in one step."""

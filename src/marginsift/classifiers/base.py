@@ -1,5 +1,6 @@
 """Prediction, shared by the estimators whose fitted state is a machine."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from marginsift.classifiers.lazy import RowMethod, is_dask_backed, is_lazy, predict_lazily
 from marginsift.engine.machine import Machine, Voting
 from marginsift.parallel import thread_count
 
@@ -30,7 +32,9 @@ class MachineClassifier(ClassifierMixin, BaseEstimator):
     classes_: np.ndarray
 
     def predict(self, X: Any) -> np.ndarray:
-        """The class of each row: the one-against-one vote."""
+        """The class of each row: the one-against-one vote. Dask and xarray input gives a lazy result."""
+        if is_lazy(X):
+            return self._lazily("predict", X)
         numbers = self._apply("predict", X)
         return self.classes_.take(numbers)
 
@@ -40,6 +44,8 @@ class MachineClassifier(ClassifierMixin, BaseEstimator):
         With two classes the shape is (n_rows,), and positive means `classes_[1]`. Otherwise it is
         (n_rows, n_classes), or (n_rows, n_pairs) if `decision_function_shape` is "ovo".
         """
+        if is_lazy(X):
+            return self._lazily("decision_function", X)
         return self._apply("decision_function", X, shape=getattr(self, "decision_function_shape", "ovr"))
 
     @available_if(_has_probabilities)
@@ -48,7 +54,7 @@ class MachineClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         if self.machine_.sigmoids is None:
             raise NotFittedError("predict_proba is not available when fitted with probability=False")
-        return self._apply("probabilities", X)
+        return self._lazily("predict_proba", X) if is_lazy(X) else self._apply("probabilities", X)
 
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -68,6 +74,18 @@ class MachineClassifier(ClassifierMixin, BaseEstimator):
             and self.__sklearn_is_fitted__()
             and not hasattr(self, "feature_names_in_")
             and bool(np.isfinite(X).all())
+        )
+
+    def _lazily(self, method: str, X: Any) -> Any:
+        check_is_fitted(self)
+        frozen = copy(self)  # a later fit must not change the result
+        vars(frozen).update(
+            progress=None, best_estimator_=None, n_jobs=1 if is_dask_backed(X) else self.n_jobs
+        )
+        in_pairs = method == "decision_function" and getattr(self, "decision_function_shape", "") == "ovo"
+        used = (lambda names: range(len(names))) if hasattr(self, "feature_names_in_") else None
+        return predict_lazily(
+            RowMethod(getattr(frozen, method), None if in_pairs else self.classes_, used), X
         )
 
     def _apply(self, method: str, X: Any, **options: Any) -> np.ndarray:

@@ -5,20 +5,25 @@ and all values of C. A fold only sets the bounds of its test rows to zero, so a 
 working set computes each kernel value once. Each C starts from the solution for the one before.
 """
 
+from collections.abc import Iterator
+from functools import partial
+
 import numpy as np
 
 from marginsift.classifiers.dense_kernels import DenseProblem
 from marginsift.classifiers.training_set import TrainingSet
+from marginsift.cluster import client_for, map_cluster
 from marginsift.engine.dual import Dual
 from marginsift.engine.kernel import Kernel
 from marginsift.engine.pairs import Pairs, PairSolution
 from marginsift.engine.training import Tick, spread
-from marginsift.parallel import ProgressCallback, map_threads
+from marginsift.parallel import Progress, ProgressCallback, map_threads
 
 # Ranking settings needs less precision than a final model, and a hopeless corner of the grid
 # (a huge C on noisy rows) need not be solved to the end.
 _TOL = 0.02
 _STEPS_PER_ROW = 100
+_ROWS_WORTH_A_CLUSTER = 4000
 
 
 class Unsolved(Exception):
@@ -50,6 +55,22 @@ class CrossValidation:
             [rows.total(np.bincount(side, weights[side], len(labels))) for side in sides]
             for sides in zip(*folds, strict=True)
         )
+
+    def each(
+        self, kernels: list[Kernel], Cs: np.ndarray, threads: int, progress: ProgressCallback | None
+    ) -> Iterator[np.ndarray]:
+        """The `scores` of each kernel in turn. A cluster's workers take a kernel each."""
+        client = client_for(len(kernels) > 1 and len(self._rows.X) >= _ROWS_WORTH_A_CLUSTER)
+        if client is None:
+            yield from (self.scores(kernel, Cs, threads, progress) for kernel in kernels)
+            return
+        for scores in map_cluster(client, partial(self._scores_on_worker, Cs), kernels):
+            if progress:
+                progress(Progress("Tuning", 1.0))
+            yield scores
+
+    def _scores_on_worker(self, Cs: np.ndarray, kernel: Kernel, threads: int) -> np.ndarray:
+        return self.scores(kernel, Cs, threads, None)
 
     def scores(
         self,

@@ -23,6 +23,7 @@ from sklearn.utils.validation import (
 from marginsift.classifiers.base import DENSE_NUMBERS, MachineClassifier
 from marginsift.classifiers.dense_kernels import DenseProblem
 from marginsift.classifiers.foreign_kernels import ForeignProblem, dense
+from marginsift.classifiers.lazy import is_dask
 from marginsift.classifiers.training_set import TrainingSet, encode_labels, row_weights, short_side
 from marginsift.classifiers.warm_start import last_solution
 from marginsift.engine.kernel import NAMES, Kernel
@@ -175,11 +176,18 @@ class SVC(MachineClassifier):
         """Train on rows `X` of shape (n_rows, n_features) with classes `y`.
 
         `sample_weight` multiplies C for each row. Rows whose weight is not positive are left out.
+        The rows of a Dask array or frame are checked where they lie, and never gathered.
         """
         deadline = monotonic() + (self.max_time if isinstance(self.max_time, Real) else math.inf)
         self._validate_params()
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'")
+        progress = self.progress or (_print_progress if self.verbose else None)
+        if is_dask(X):
+            from marginsift.classifiers.dask_rows import fit_dask
+
+            fit_dask(self, X, y, sample_weight, progress)
+            return self
         X, y = self._check_training_data(X, y)
         classes, labels, class_weight = encode_labels(y, self.class_weight)
         C = min(self.C, LARGEST_C)
@@ -204,7 +212,6 @@ class SVC(MachineClassifier):
         if self.warm_start and self.__sklearn_is_fitted__() and np.array_equal(classes, self.classes_):
             trainer.guess = last_solution(self.machine_, self.support_, rows, C / self._fitted_C)
         pairs = Pairs(rows.labels, trainer.bounds > 0, len(classes))
-        progress = self.progress or (_print_progress if self.verbose else None)
         solutions = trainer.solve(pairs, thread_count(self.n_jobs), progress)
 
         support, dual_coef = rows.unmerge(*pairs.gather(solutions), bounds)

@@ -126,9 +126,10 @@ class TunedSVC(SearchingSVC):
                 done = max(done, min((len(scores) + progress.fraction) / expected, 0.999))
                 notify(Progress(progress.stage, done))
 
-            for gamma in gammas:
-                kernel = Kernel("rbf", gamma)
-                scores[gamma] = search.scores(kernel, Cs, thread_count(self.n_jobs), self.progress and report)
+            kernels, threads = [Kernel("rbf", gamma) for gamma in gammas], thread_count(self.n_jobs)
+            found = search.each(kernels, Cs, threads, self.progress and report)
+            for gamma, own in zip(gammas, found, strict=True):
+                scores[gamma] = own
             return _best(np.array([scores[gamma] for gamma in sorted(scores)]))[0]
 
         if given is not None:

@@ -2,10 +2,12 @@
 
 import sys
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
+from marginsift.classifiers.lazy import RowMethod, is_dask_backed, is_lazy, predict_lazily
 from marginsift.engine.machine import Machine
 from marginsift.engine.network import Network
 from marginsift.engine.one_against_rest import OneAgainstRest
@@ -193,7 +195,9 @@ class Model:
         return self.machine.rules(["Y", "Cb", "Cr"] if self.features == "ycbcr" else names, self.legend.names)
 
     def predict(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
-        """The class of each row, of shape (n_samples,)."""
+        """The class of each row, of shape (n_samples,). Dask and xarray input gives a lazy result."""
+        if is_lazy(X):
+            return self._lazily("predict", X, n_jobs)
         return self.classes_[self.classify(self._features(X), False, thread_count(n_jobs))[0]]
 
     def predict_image(self, cube: Any, *, n_jobs: int | None = None) -> np.ma.MaskedArray:
@@ -215,10 +219,14 @@ class Model:
 
     def predict_proba(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
         """Probabilities of shape (n_samples, n_classes), whose largest is `predict`'s class."""
+        if is_lazy(X):
+            return self._lazily("predict_proba", X, n_jobs)
         return self.classify(self._features(X), True, thread_count(n_jobs))[1]
 
     def decision_function(self, X: Any, *, n_jobs: int | None = None) -> np.ndarray:
         """An SVM's decision values, as scikit-learn's `SVC` gives them."""
+        if is_lazy(X):
+            return self._lazily("decision_function", X, n_jobs)
         scaled = self.scaled(self._features(X))
         return self.svm.decision_function(scaled, self.decision_shape, thread_count(n_jobs))
 
@@ -250,6 +258,12 @@ class Model:
     def scaled(self, values: np.ndarray) -> np.ndarray:
         """What the classifier sees of rows of the inputs in use or, with `layers`, of their features."""
         return self.scaling.apply(values if self.layers else RECIPES[self.features](values))
+
+    def _lazily(self, method: str, X: Any, n_jobs: int | None) -> Any:
+        call = partial(getattr(self, method), n_jobs=1 if is_dask_backed(X) else n_jobs)
+        in_pairs = method == "decision_function" and self.decision_shape == "ovo"
+        classes = None if in_pairs else self.classes_
+        return predict_lazily(RowMethod(call, classes, partial(self.match_columns, "X")), X)
 
     def _features(self, X: Any) -> np.ndarray:
         self.need_rows("X")

@@ -4,10 +4,12 @@ Unlike the paper, every result comes with that of a random subset of the same si
 """
 
 import math
+import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from itertools import product
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -17,6 +19,7 @@ from sklearn.base import clone
 from sklearn.utils.class_weight import compute_sample_weight
 
 from marginsift.classifiers.folds import grouped_folds
+from marginsift.cluster import client_for, map_cluster, worker_threads
 from marginsift.compilation import on_first_compilation
 from marginsift.errors import InputError
 from marginsift.model.scaling import Scaling
@@ -26,6 +29,8 @@ from marginsift.studies.journal import Journal
 
 _ALL_ROWS = Candidate("all", {})
 _SECONDS_TO_COMPILE = 30
+_ROWS_WORTH_A_CLUSTER = 4000
+_ONE_RUN = threading.Lock()
 
 
 class Fold(NamedTuple):
@@ -104,34 +109,90 @@ def cross_validate(
     'bplsh'
     """
     journal = Journal() if journal is None else journal
-    everything, runs, failed, start = [_ALL_ROWS, *candidates], [], [], perf_counter()
-    for done, (fold, state) in enumerate(zip(folds, _seeds(seed), strict=False)):
-        shared = {"estimator": learner if svm is None else svm, "random_state": state, "n_jobs": n_jobs}
-        bench = _Bench(X, y, fold, scale, learner, shared)
-        for position, candidate in enumerate(everything):
-            if progress:
-                progress(Progress("Comparing", (done + position / len(everything)) / len(folds)))
-            if candidate in failed:
-                continue
-            place = {
-                "method": candidate.method,
-                "setting": candidate.setting,
-                "repeat": fold.repeat,
-                "fold": fold.number,
-            }
-            name = " ".join(map(str, place.values()))
-            try:
-                runs.append(place | journal.recall(name, partial(bench.run, candidate, max_select_time)))
-            except InputError as refusal:
-                if candidate is _ALL_ROWS:
-                    raise
-                failed.append(candidate)
-                runs.append(place | {"note": str(refusal)})
-        if perf_counter() - start > max_time:
-            break
+    everything, runs, start = [_ALL_ROWS, *candidates], [], perf_counter()
+    failed: list[Candidate] = []
+    seeded = list(zip(folds, _seeds(seed), strict=False))
+    study = _Study(X, y, seeded, scale, learner, learner if svm is None else svm, max_select_time)
+    with ExitStack() as stack:
+        outcomes = None
+        if client := client_for(len(y) >= _ROWS_WORTH_A_CLUSTER):
+            wanted = (
+                (number, candidate)
+                for number, candidate in product(range(len(folds)), everything)
+                if candidate not in failed and _name(candidate, folds[number]) not in journal
+            )
+            outcomes = stack.enter_context(closing(map_cluster(client, study.run_on_worker, wanted)))
+        for done, fold in enumerate(folds):
+            run = partial(_awaited, outcomes, fold) if outcomes else study.bench(done, n_jobs).run
+            for position, candidate in enumerate(everything):
+                if progress:
+                    progress(Progress("Comparing", (done + position / len(everything)) / len(folds)))
+                if candidate in failed:
+                    continue
+                place = _place(candidate, fold)
+                try:
+                    runs.append(place | journal.recall(_name(candidate, fold), partial(run, candidate)))
+                except InputError as refusal:
+                    if candidate is _ALL_ROWS:
+                        raise
+                    failed.append(candidate)
+                    runs.append(place | {"note": str(refusal)})
+            if perf_counter() - start > max_time:
+                break
     if progress:
         progress(Progress("Comparing", 1.0))
     return pd.DataFrame(runs)
+
+
+def _place(candidate: Candidate, fold: Fold) -> dict[str, Any]:
+    return {
+        "method": candidate.method,
+        "setting": candidate.setting,
+        "repeat": fold.repeat,
+        "fold": fold.number,
+    }
+
+
+def _name(candidate: Candidate, fold: Fold) -> str:
+    return " ".join(map(str, _place(candidate, fold).values()))
+
+
+class _Study(NamedTuple):
+    """All that a run needs but for its candidate. Each fold comes with its seed."""
+
+    X: np.ndarray
+    y: np.ndarray
+    folds: list[tuple[Fold, int]]
+    scale: str
+    learner: Any
+    svm: Any
+    max_select_time: float
+
+    def bench(self, number: int, n_jobs: int | None) -> "_Bench":
+        fold, seed = self.folds[number]
+        shared = {"estimator": self.svm, "random_state": seed, "n_jobs": n_jobs}
+        return _Bench(self.X, self.y, fold, self.scale, self.learner, shared, self.max_select_time)
+
+    def run_on_worker(self, run: tuple[int, Candidate], _: int) -> tuple[str, dict[str, Any] | InputError]:
+        """A worker does one run at a time on all its threads, since runs would mix their warnings."""
+        (number, candidate), threads = run, worker_threads()
+        for estimator in (self.learner, self.svm):  # these are the task's own copies
+            if hasattr(estimator, "n_jobs"):
+                estimator.n_jobs = threads
+        name = _name(candidate, self.folds[number][0])
+        with _ONE_RUN:
+            try:
+                return name, self.bench(number, threads).run(candidate)
+            except InputError as refusal:
+                return name, refusal
+
+
+def _awaited(outcomes: Iterator[tuple[str, Any]], fold: Fold, candidate: Candidate) -> dict[str, Any]:
+    """The cluster's outcome of this run. Those before it belong to candidates that have failed since."""
+    outcome = next(outcome for name, outcome in outcomes if name == _name(candidate, fold))
+    if isinstance(outcome, InputError):
+        raise outcome
+    return outcome
 
 
 def _seeds(seed: int) -> Iterator[int]:
@@ -162,7 +223,14 @@ class _Bench:
     """One fold, scaled by its training rows. `shared` holds the parameters common to the selectors."""
 
     def __init__(
-        self, X: np.ndarray, y: np.ndarray, fold: Fold, scale: str, learner: Any, shared: dict[str, Any]
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        fold: Fold,
+        scale: str,
+        learner: Any,
+        shared: dict[str, Any],
+        max_select_time: float,
     ) -> None:
         test = fold.test
         self.units = None if fold.units is None else fold.units[~test]
@@ -170,20 +238,20 @@ class _Bench:
         self.X, self.y = scaling.apply(X[~test]), y[~test]
         self.X_test, self.y_test = scaling.apply(X[test]), y[test]
         self.weights = compute_sample_weight(getattr(learner, "class_weight", None), y)[test]
-        self.learner, self.shared = learner, shared
+        self.learner, self.shared, self.max_select_time = learner, shared, max_select_time
         self._random_errors: dict[int, float] = {}
 
-    def run(self, candidate: Candidate, max_select_time: float) -> dict[str, Any]:
+    def run(self, candidate: Candidate) -> dict[str, Any]:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             kept, seconds, selector = np.arange(len(self.y)), 0.0, None
-            if candidate is not _ALL_ROWS:
-                with _time_limit(max_select_time) as check:
+            if candidate != _ALL_ROWS:
+                with _time_limit(self.max_select_time) as check:
                     selector, start = candidate.build(**self.shared, progress=check), perf_counter()
                     kept = selector.fit(self.X, self.y, self.units).sample_indices_
                 seconds = perf_counter() - start
             measures = self._train_and_test(kept, selector)
-            if candidate is _ALL_ROWS:
+            if candidate == _ALL_ROWS:
                 self._random_errors[len(kept)] = measures["error"]
             return {
                 "n_train": len(self.y),

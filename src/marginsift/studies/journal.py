@@ -36,6 +36,9 @@ class Journal:
     def __len__(self) -> int:
         return len(self._results)
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._results
+
     def recall(self, name: str, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         """The result of this name. If there is none yet, `work` gives it."""
         if name not in self._results:

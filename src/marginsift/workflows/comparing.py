@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import marginsift
+from marginsift.cluster import connected
 from marginsift.compare_options import CompareOptions
 from marginsift.errors import InputError, Notices, Notify, counted, listing
 from marginsift.io.files import PathLike, input_paths, staging
@@ -110,7 +111,10 @@ def compare(
     folder = output_folder(output)
 
     outputs, record = [folder / name for name in _FILES], _journal_path(folder, samples, settings)
-    with staging(outputs, [*paths, settings.labels, settings.mask], overwrite=settings.overwrite) as scratch:
+    with (
+        staging(outputs, [*paths, settings.labels, settings.mask], overwrite=settings.overwrite) as scratch,
+        connected(settings.scheduler, notices),
+    ):
         if journal := Journal(record):
             notices(f"Resuming the run in {folder}, with {counted(len(journal), 'step')} done.")
         elif set(folder.glob("unfinished-*.jsonl")) - {record}:
@@ -218,6 +222,7 @@ def _journal_path(folder: Path, samples: Samples, options: CompareOptions) -> Pa
     settings = {name: value for name, value in vars(options).items() if name not in immaterial}
     settings |= {
         "jobs": thread_count(options.jobs),
+        "scheduler": options.scheduler is not None,
         "classes": samples.classes.tolist(),
         "version": marginsift.__version__,
     }

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from marginsift.building_options import SiteOptions
+from marginsift.cluster import connected
 from marginsift.errors import InputError, Notices, Notify, OutputError
 from marginsift.io.files import PathLike, input_paths, is_table, staging
+from marginsift.io.formats import PARQUET_SUFFIXES
 from marginsift.io.maps import map_paths
 from marginsift.model import Model, save
 from marginsift.model.selection_record import record_path
@@ -17,6 +19,7 @@ from marginsift.parallel import ProgressCallback, thread_count
 from marginsift.report.command import command_line
 from marginsift.scenes.mapping import map_scene
 from marginsift.scenes.matching import match_scene
+from marginsift.scenes.on_cluster import cluster_for
 from marginsift.scenes.photos import are_photos, pictures_in
 from marginsift.workflows.buildings import predict_buildings
 from marginsift.workflows.cleaning import cleanup_of, pixel_metres
@@ -41,7 +44,7 @@ def train(
     Parameters
     ----------
     data : path, or list of paths
-        A CSV or Parquet table, or the raster files of a scene, which are stacked as bands.
+        A table, a folder of Parquet files, or the raster files of a scene, which are stacked as bands.
     output : path
         The model file.
     progress : callable, optional
@@ -62,13 +65,23 @@ def train(
         Path(output),
         Notices(notify),
     )
+    if is_folder := _is_parquet_folder(paths, settings):
+        settings = replace(settings, format="parquet")
     if is_table(paths[0], settings.format):
         settings.refuse_cleanup(paths[0])
     inputs = [Path(path) for path in (*paths, settings.labels, settings.mask) if path is not None]
-    with staging([output], pictures_in(inputs), overwrite=settings.overwrite) as scratch:
+    with (
+        staging([output], pictures_in(inputs), overwrite=settings.overwrite) as scratch,
+        connected(settings.scheduler, notices),
+    ):
+        model = None
         if record_path(paths[0]).exists():
             model = learn_from_selection(paths, settings, progress, notices)
-        else:
+        elif is_folder:
+            from marginsift.workflows.partitioned import learn_from_folder
+
+            model = learn_from_folder(paths[0], settings, progress, notices)
+        if model is None:
             with open_samples(paths, settings, progress, notices) as (samples, scene):
                 from marginsift.workflows.learning import learn
 
@@ -108,6 +121,7 @@ def predict(
         return replace(model, cleanup=cleanup_of(settings, model.classes_, metres, notices, model.cleanup))
 
     if model.features == "buildings":
+        settings.refuse("Buildings are mapped on this machine", "scheduler")
         model = with_cleanup(model, getattr(model.layers, "cell", None))
         return predict_buildings(model, files, paths, output, settings, progress, notices)
     settings.refuse_site()
@@ -117,6 +131,7 @@ def predict(
         from marginsift.io.tables import check_table_name
         from marginsift.workflows.tables import predict_table
 
+        settings.refuse(f"{paths[0]} is a table, which is predicted on this machine", "scheduler")
         settings.refuse_cleanup(paths[0])
         with staging([output], inputs, overwrite=settings.overwrite) as scratch:
             check_table_name(output)
@@ -130,13 +145,15 @@ def predict(
         settings = replace(settings, nodata=model.inputs.nodata)
     with (
         _staging_map(outputs, inputs, settings) as scratch,
+        connected(settings.scheduler, notices),
         scene_of(paths, settings, notices) as scene,
     ):
         model = widened(model, len(scene.names), notices) if settings.force else model
         model = with_cleanup(model, pixel_metres(scene.grid))
         bands = match_scene(model, scene, settings.force, notices)
         drafts = [scratch / path.name for path in outputs]
-        counts, _ = map_scene(model, scene, bands, drafts, thread_count(settings.jobs), progress, notices)
+        threads, cluster = thread_count(settings.jobs), cluster_for(model, scene)
+        counts, _ = map_scene(model, scene, bands, drafts, threads, progress, notices, cluster)
     return Result(model, outputs, notices, trained=False, counts=counts)
 
 
@@ -170,6 +187,7 @@ def classify(
         )
     with (
         _staging_map(outputs, [*paths, settings.labels, settings.mask], settings) as scratch,
+        connected(settings.scheduler, notices),
         open_samples(paths, settings, progress, notices) as (samples, sampled),
         nullcontext(sampled) if sampled else scene_of(paths, settings, notices) as scene,
     ):
@@ -181,8 +199,8 @@ def classify(
         if not sampled:  # a photo
             scene.survey(model.inputs.used)
         *drafts, report = (scratch / path.name for path in outputs)
-        threads = thread_count(settings.jobs)
-        counts, preview = map_scene(model, scene, model.inputs.used, drafts, threads, progress, notices)
+        threads, bands, cluster = thread_count(settings.jobs), model.inputs.used, cluster_for(model, scene)
+        counts, preview = map_scene(model, scene, bands, drafts, threads, progress, notices, cluster)
         title = f"{maps[0].name}, from {paths[0].name}"
         command = command_line("classify", paths, settings, output=output)
         write_classification(report, model, counts, preview, title=title, notices=notices, command=command)
@@ -196,6 +214,14 @@ def output_folder(output: PathLike) -> Path:
     except OSError as error:
         raise OutputError(f"The folder {output} cannot be made: {error.strerror}. Choose another.") from error
     return Path(output)
+
+
+def _is_parquet_folder(paths: Sequence[Path], options: ModelOptions) -> bool:
+    if len(paths) > 1 or not paths[0].is_dir() or options.format not in (None, "parquet"):
+        return False
+    if options.format or paths[0].suffix.lower() in PARQUET_SUFFIXES:
+        return True
+    return not options.labels and any(path.suffix.lower() in PARQUET_SUFFIXES for path in paths[0].rglob("*"))
 
 
 def _staging_map(

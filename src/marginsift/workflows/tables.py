@@ -33,6 +33,32 @@ def sample_table(paths: Sequence[Path], options: TrainOptions, notify: Notify) -
     if options.features not in RECIPES:
         options.refuse(f"{paths[0]} is a table", "features")
     table = read_table(paths, options, notify)
+    path, (label, group, bag, features) = table.path, choose_columns(table, options, notify)
+    cells = {index: table.labels(index) for index in (label, group, bag) if index is not None}
+    present = {index: ~np.isnan(values) for index, values in features.items()}
+    kept = _complete_rows(table, present | {i: filled for i, (_, filled) in cells.items()}, "dropped", notify)
+    rows = np.flatnonzero(kept)
+    X = np.column_stack([values if len(rows) == len(kept) else values[rows] for values in features.values()])
+    codes = {index: pd.factorize(values[rows]) for index, (values, _) in cells.items()}
+    classes, y = table_classes(f"{path}, {table.column(label)}", codes[label][1], codes[label][0], notify)
+    if group is not None:
+        units, unit_name = codes[group][0], f"groups in {table.column(group)}"
+    elif bag is not None:
+        units, unit_name = codes[bag][0], "bags"
+    else:
+        units, unit_name = pd.factorize(_row_hashes(features.values())[rows])[0], "distinct rows"
+    if bag is not None:
+        _check_bags(table, rows, codes[bag], y, "class")
+        _check_bags(table, rows, codes[bag], units, "group")
+    inputs = table_inputs(table, label, list(features), X)
+    bags = None if bag is None else codes[bag][0]
+    return Samples(X, y, classes, units, unit_name, inputs, {"row": rows}, table, bags=bags)
+
+
+def choose_columns(
+    table: Table, options: TrainOptions, notify: Notify
+) -> tuple[int, int | None, int | None, dict[int, np.ndarray]]:
+    """The columns of the label, the groups and the bags, and the values of each feature column."""
     path, names = table.path, table.names
     group, bag = (
         None if n is None else find(path, names, n, "column") for n in (options.groups, options.bags)
@@ -48,32 +74,17 @@ def sample_table(paths: Sequence[Path], options: TrainOptions, notify: Notify) -
     features = _feature_columns(
         table, [i for i in others if i != label and i in chosen], options.jobs, notify
     )
+    return label, group, bag, features
 
-    cells = {index: table.labels(index) for index in (label, group, bag) if index is not None}
-    present = {index: ~np.isnan(values) for index, values in features.items()}
-    kept = _complete_rows(table, present | {i: filled for i, (_, filled) in cells.items()}, "dropped", notify)
-    rows = np.flatnonzero(kept)
-    X = np.column_stack([values if len(rows) == len(kept) else values[rows] for values in features.values()])
-    codes = {index: pd.factorize(values[rows]) for index, (values, _) in cells.items()}
-    classes, y = _classes(f"{path}, {table.column(label)}", codes[label][1], codes[label][0], notify)
-    if group is not None:
-        units, unit_name = codes[group][0], f"groups in {table.column(group)}"
-    elif bag is not None:
-        units, unit_name = codes[bag][0], "bags"
-    else:
-        units, unit_name = pd.factorize(_row_hashes(features.values())[rows])[0], "distinct rows"
-    if bag is not None:
-        _check_bags(table, rows, codes[bag], y, "class")
-        _check_bags(table, rows, codes[bag], units, "group")
-    used = [index - (index > label) for index in features]
-    inputs = Inputs(
-        names[:label] + names[label + 1 :],
-        used,
+
+def table_inputs(table: Table, label: int, features: list[int], X: np.ndarray) -> Inputs:
+    """What a model needs to know of the columns that gave the rows `X`."""
+    return Inputs(
+        table.names[:label] + table.names[label + 1 :],
+        [index - (index > label) for index in features],
         value_ranges(X[:: len(X) // 100_000 | 1]),
         label_column=label,
     )
-    bags = None if bag is None else codes[bag][0]
-    return Samples(X, y, classes, units, unit_name, inputs, {"row": rows}, table, bags=bags)
 
 
 def _row_hashes(columns: Iterable[np.ndarray]) -> np.ndarray:
@@ -279,9 +290,10 @@ def _complete_rows(table: Table, present: dict[int, np.ndarray], action: str, no
     return complete
 
 
-def _classes(
+def table_classes(
     source: str, distinct: np.ndarray, codes: np.ndarray, notify: Notify
 ) -> tuple[np.ndarray, np.ndarray]:
+    """The classes of the `distinct` labels, and the class number of each row, whose label is at `codes`."""
     classes, y = encode_classes(source, distinct, len(codes))
     spellings = Counter(str(name).casefold().removesuffix(".0") for name in classes)
     if alike := [name for name in classes if spellings[str(name).casefold().removesuffix(".0")] > 1]:
