@@ -2,7 +2,7 @@
 
 import errno
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ElementTree, SubElement
@@ -10,14 +10,17 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement
 import numpy as np
 import rasterio.shutil
 from rasterio._err import CPLE_BaseError
+from rasterio.enums import Resampling
 from rasterio.errors import RasterioError
+from rasterio.windows import Window
 
 from marginsift.errors import OutputError
-from marginsift.io.grid import Grid
+from marginsift.io.grid import BLOCK_VALUES, Grid, block_side, blocks
 from marginsift.io.raster import open_dataset
 
 # GDAL's codes for the type and the use of each column of a raster attribute table.
 _ATTRIBUTES = (("Value", 0, 5), ("Class", 2, 2), ("Red", 0, 6), ("Green", 0, 7), ("Blue", 0, 8))
+_LARGEST_WITHOUT_OVERVIEWS, _SMALLEST_OVERVIEW = 1024, 256
 
 
 def map_paths(path: Path, probability: bool) -> list[Path]:
@@ -44,16 +47,28 @@ def map_type(values: Sequence[int]) -> tuple[str, int]:
 
 @contextmanager
 def create_raster(
-    path: Path, grid: Grid, count: int, dtype: str, nodata: float | None, tile: int = 256
+    path: Path,
+    grid: Grid,
+    count: int,
+    dtype: str,
+    nodata: float | None,
+    tile: int = 256,
+    threads: int = 1,
+    has_palette: bool = False,
 ) -> Iterator[Any]:
-    """Open a GeoTIFF for writing, and check on closing that all of it reached the disk."""
+    """Open a GeoTIFF that `threads` compress, and check on closing that all of it reached the disk."""
     place = {"crs": grid.crs, "transform": grid.transform} if grid.is_placed else {}
     layout = {
         "tiled": True,
         "blockxsize": tile,
         "blockysize": tile,
         "compress": "deflate",
+        # The default level takes five times as long on a class map, and saves a tenth.
+        "zlevel": 3,
+        "predictor": 3 if dtype == "float32" else 1,
+        "photometric": "palette" if has_palette else "minisblack",
         "bigtiff": "if_safer",
+        "num_threads": _coders(threads, count * tile * tile),
     }
     shape = {"height": grid.height, "width": grid.width, "count": count}
     try:
@@ -62,12 +77,59 @@ def create_raster(
         ) as dataset:
             yield dataset
         # GDAL writes its cache on closing, and only logs a failure there.
-        with open_dataset(path) as written:
-            for (row, column), window in written.block_windows(1):
+        with open_dataset(path, num_threads=layout["num_threads"]) as written:
+            for (row, column), _ in written.block_windows(1):
                 written.block_size(1, row, column)
-                written.read(1, window=window)
+            _read_back(path, written, max(block_side(count), tile))
     except RasterioError as error:
         raise OSError(errno.EIO, "GDAL failed to write the raster") from error
+
+
+def write_tiles(dataset: Any, block: np.ndarray, window: Window) -> None:
+    """Write a block (bands, rows, columns) that begins at a tile's corner.
+
+    GDAL compresses a single whole tile at once. Anything else waits in its cache, at worst until closing.
+    """
+    for tile in blocks(window, dataset.block_shapes[0][0]):
+        top, left = tile.row_off - window.row_off, tile.col_off - window.col_off
+        dataset.write(block[:, top : top + tile.height, left : left + tile.width], window=tile)
+
+
+def _coders(threads: int, tile_values: int) -> int:
+    """As many of `threads` as can each hold a tile within a block's memory."""
+    return max(min(threads, BLOCK_VALUES // tile_values), 1)
+
+
+def _read_back(path: Path, written: Any, side: int) -> None:
+    """Decode a raster, and fill each of its overviews with every other row and column of the one before.
+
+    `build_overviews` would do the same in one call, which Ctrl-C cannot stop.
+    """
+    levels, expected = len(written.overviews(1)), None
+    for level in range(levels + 1):
+        with ExitStack() as stack:
+            source = stack.enter_context(open_dataset(path, overview_level=level - 1)) if level else written
+            if level < levels:
+                target = stack.enter_context(open_dataset(path, "r+", overview_level=level))
+            found = passed_on = 0
+            for window in blocks(Window(0, 0, source.width, source.height), side):
+                block = source.read([1], window=window)
+                found += int(block.sum()) if level else 0
+                if level < levels:
+                    half = block[:, ::2, ::2]
+                    passed_on += int(half.sum())
+                    write_tiles(
+                        target, half, Window(window.col_off // 2, window.row_off // 2, *half.shape[:0:-1])
+                    )
+        if expected not in (None, found):
+            raise RasterioError
+        expected = passed_on
+
+
+def _overview_factors(grid: Grid) -> list[int]:
+    longest = max(grid.height, grid.width)
+    count = (longest // _SMALLEST_OVERVIEW).bit_length() - 1 if longest > _LARGEST_WITHOUT_OVERVIEWS else 0
+    return [2 << level for level in range(count)]
 
 
 @contextmanager
@@ -78,17 +140,20 @@ def create_map(
     names: Sequence[str],
     colours: Sequence[Sequence[int]],
     tile: int,
+    threads: int = 1,
 ) -> Iterator[Any]:
-    """Open a class map for writing, with names and colours where GDAL and QGIS look for them."""
+    """Open a class map for writing, with overviews, names and colours where GDAL and QGIS look for them."""
     dtype, nodata = map_type(values)
     has_palette = dtype in ("uint8", "uint16")
     if _is_png(path) and dtype != "uint8":
         raise OutputError(f"{path.name}: a PNG cannot hold these class ids. End the name in .tif.")
     tiled = path.with_name(f"{path.name}.draft") if _is_png(path) else path  # GDAL writes PNG only as a copy
-    with create_raster(tiled, grid, 1, dtype, nodata, tile) as dataset:
+    with create_raster(tiled, grid, 1, dtype, nodata, tile, threads, has_palette) as dataset:
         dataset.set_band_description(1, "class")
         if has_palette:
             dataset.write_colormap(1, {nodata: (0, 0, 0, 0)} | dict(zip(values, colours, strict=True)))
+        if not _is_png(path) and (factors := _overview_factors(grid)):
+            dataset.build_overviews(factors, Resampling.nearest)  # of an empty map, to make room for them
         yield dataset
 
     root, sidecar = Element("PAMDataset"), path.with_name(f"{path.name}.aux.xml")

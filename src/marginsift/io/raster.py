@@ -88,6 +88,7 @@ class Raster:
             dataset.close()
             raise
         self.bands = [band for band in dataset.indexes if band not in self._alpha]
+        self._scaling = list(zip(dataset.scales, dataset.offsets, strict=True))
         flags = dataset.mask_flag_enums
         self._has_mask = MaskFlags.per_dataset in flags[0] and MaskFlags.alpha not in flags[0]
         self._masked_alone = {band for band, own in enumerate(flags, 1) if not own}
@@ -205,6 +206,19 @@ class Raster:
             return self._read(dataset.read, 1, window, (window.height, window.width))
         return None
 
+    def shared_bytes(self, grid: Grid, rows: int, side: int) -> int:
+        """The decoded bytes that windows side by side, `rows` tall, have in common, as a striped file's do.
+
+        There are none if the file's tiles fit into squares of `side`.
+        """
+        if isinstance(self.dataset, ArrayDataset):
+            return 0
+        tall, wide = self.dataset.block_shapes[0]
+        if self.dataset.driver == "GTiff" and self._lies_on(grid) and side % tall == side % wide == 0:
+            return 0
+        own_rows = min(rows * self.grid.height // grid.height + tall, self.grid.height)
+        return own_rows * self.grid.width * sum(np.dtype(dtype).itemsize for dtype in self.dataset.dtypes)
+
     def _descriptions(self) -> Sequence[str | None]:
         try:
             return self.dataset.descriptions
@@ -230,17 +244,18 @@ class Raster:
         else:  # as in a VRT of several files
             stored = [self._read(self.dataset.read, band, window, shape) for band in bands]
         values = np.array(stored, np.float64)
-        scales, offsets = self.dataset.scales, self.dataset.offsets
         for band, layer, original in zip(bands, values, stored, strict=True):
-            empty = ~(np.abs(layer) < _HUGE)
+            empty = ~(np.abs(layer) < _HUGE) if original.dtype.kind == "f" else np.zeros(shape, bool)
             for value in (self.nodata_tags[band - 1], nodata):
                 if value is not None and abs(value) < _HUGE:
                     empty |= original == value
             if band in self._masked_alone:
                 empty |= self._read(self.dataset.read_masks, band, window, shape) == 0
-            layer[empty] = np.nan
-            layer *= scales[band - 1]
-            layer += offsets[band - 1]
+            np.copyto(layer, np.nan, where=empty)
+            scale, offset = self._scaling[band - 1]
+            if (scale, offset) != (1, 0):
+                layer *= scale
+                layer += offset
         if self._has_mask:
             values[:, self._read(self.dataset.read_masks, 1, window, shape) == 0] = np.nan
         for band in self._alpha:

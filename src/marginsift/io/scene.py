@@ -89,6 +89,10 @@ class Scene:
             values[:, ~self.area(window)] = np.nan
         return values
 
+    def shared_bytes(self, rows: int, side: int) -> int:
+        """What GDAL must cache to decode nothing twice along a row of windows. See `Raster.shared_bytes`."""
+        return sum(raster.shared_bytes(self.grid, rows, side) for raster in self._rasters)
+
     def survey(self, bands: Sequence[int]) -> np.ndarray:
         """An even sample (pixels, bands) of the scene, with NaN for nodata."""
         windows = self._survey_windows(len(bands))
@@ -107,6 +111,9 @@ class Scene:
         return np.concatenate(parts)
 
     def _stack(self, window: Window, bands: Sequence[int]) -> np.ndarray:
+        if len(self._rasters) == 1:
+            numbers = [self._sources[band][1] for band in bands]
+            return self._rasters[0].read(self.grid, window, numbers, self._nodata)
         values = np.empty((len(bands), window.height, window.width))
         for raster in self._rasters:
             own = [place for place, band in enumerate(bands) if self._sources[band][0] is raster]

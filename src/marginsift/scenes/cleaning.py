@@ -10,7 +10,7 @@ from rasterio.windows import Window
 
 from marginsift.features.class_blocks import NODATA, Block, ClassBlocks, index_type
 from marginsift.io.grid import Grid
-from marginsift.io.maps import create_raster
+from marginsift.io.maps import create_raster, write_tiles
 from marginsift.io.raster import open_dataset
 from marginsift.parallel import Progress, ProgressCallback
 
@@ -37,7 +37,7 @@ class Drafts(AbstractContextManager["Drafts"]):
             with create_raster(path, grid, 1, stored_type, None, self._tile) as draft:
                 done = 0
                 for core, block in blocks:
-                    draft.write((block - NODATA).astype(stored_type), 1, window=Window.from_slices(*core))
+                    write_tiles(draft, (block[None] - NODATA).astype(stored_type), Window.from_slices(*core))
                     done += block.size
                     if self._progress and self._latest:
                         self._progress(Progress("Cleaning up", done / (grid.height * grid.width)))

@@ -7,18 +7,23 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import rasterio
 from rasterio.windows import Window
 
 from marginsift.errors import Notify
 from marginsift.features.class_blocks import NODATA, Block
-from marginsift.io.grid import block_side, blocks
-from marginsift.io.maps import create_map, create_raster
+from marginsift.features.layers import Layers
+from marginsift.io.grid import block_side
+from marginsift.io.maps import create_map, create_raster, write_tiles
 from marginsift.io.scene import Scene
 from marginsift.model import Model
 from marginsift.parallel import Progress, ProgressCallback
 from marginsift.scenes.blocks import BlockJob, MapBlocks, on_threads
 from marginsift.scenes.cleaning import Drafts
 from marginsift.scenes.preview import Preview
+
+_CACHES = ((64 * 2**20, 64), (256 * 2**20, 16))
+"""The sizes of GDAL's cache that are tried in turn, each with the fewest rows of a window."""
 
 
 def map_scene(
@@ -39,13 +44,9 @@ def map_scene(
     """
     grid, legend = scene.grid, model.legend
     n_classes, n_pixels, probability = len(legend.classes), grid.height * grid.width, len(paths) > 1
-    side = model.layers.tile if model.layers else block_side(len(bands) + probability * n_classes)
-    tile = min(side, 256)
+    windows, tile, cache_bytes = _layout(scene, model.layers, len(bands) + probability * n_classes)
     counts, preview = np.zeros(n_classes, np.int64), Preview(scene, bands)
-    job, windows = (
-        BlockJob(model, scene, bands, probability, preview.thinning),
-        list(blocks(grid.whole, side)),
-    )
+    job = BlockJob(model, scene, bands, probability, preview.thinning)
     map_blocks, reached, lock = map_blocks or partial(on_threads, threads), 0.0, threading.Lock()
 
     def report(step: Progress) -> None:
@@ -60,7 +61,7 @@ def map_scene(
         with closing(map_blocks(job, windows, report)) as results:
             for window, (indices, probabilities, shown) in zip(windows, results, strict=True):
                 if probabilities is not None:
-                    chances.write(probabilities, window=window)
+                    write_tiles(chances, probabilities, window)
                 if shown is not None:
                     preview.add_image(window, shown)
                 yield window.toslices(), indices
@@ -68,13 +69,16 @@ def map_scene(
                 report(Progress("Mapping", done / n_pixels))
 
     with ExitStack() as stack:
+        stack.enter_context(rasterio.Env(GDAL_CACHEMAX=cache_bytes))
         classes = stack.enter_context(
-            create_map(paths[0], grid, legend.values, legend.names, legend.colours, tile)
+            create_map(paths[0], grid, legend.values, legend.names, legend.colours, tile, threads)
         )
         # Position -1 is nodata.
         pixel_values = np.array([*legend.values, classes.nodata], classes.dtypes[0])
         if probability:
-            chances = stack.enter_context(create_raster(paths[1], grid, n_classes, "float32", np.nan, tile))
+            chances = stack.enter_context(
+                create_raster(paths[1], grid, n_classes, "float32", np.nan, tile, threads)
+            )
             chances.descriptions = legend.names
         mapped: Iterator[Block] = stack.enter_context(closing(classified()))
         if model.cleanup:
@@ -83,7 +87,7 @@ def map_scene(
             mapped = ((core, cleaned.read(core)) for core in cleaned.cores())
         for core, indices in mapped:
             window = Window.from_slices(*core)
-            classes.write(pixel_values[indices], 1, window=window)
+            write_tiles(classes, pixel_values[indices[None]], window)
             counts += np.bincount(
                 np.subtract(indices.ravel(), NODATA, dtype=np.intp), minlength=n_classes + 1
             )[1:]
@@ -92,3 +96,27 @@ def map_scene(
     if counts.sum() < n_pixels:
         notify(f"Nodata or masked, and so not mapped: {n_pixels - counts.sum():,} of {n_pixels:,} pixels.")
     return counts, preview
+
+
+def _layout(scene: Scene, layers: Layers | None, depth: int) -> tuple[list[Window], int, int]:
+    """The windows, the side of the output's tiles, and the bytes of GDAL's cache. No thread count enters.
+
+    Windows are square, unless the strips under a row of them would overflow the cache and be decoded for
+    each window anew. Then they are lower and wider.
+    """
+    side = layers.tile if layers else block_side(depth)
+    # Two rows of windows can be under way at once.
+    fitting = (
+        (rows, cache_bytes)
+        for cache_bytes, least_rows in _CACHES
+        for rows in (side >> halvings for halvings in range((side // min(least_rows, side)).bit_length()))
+        if not layers and 2 * scene.shared_bytes(rows, side) <= cache_bytes
+    )
+    rows, cache_bytes = next(fitting, (side, _CACHES[-1][0]))
+    height, width, columns = scene.grid.height, scene.grid.width, side * side // rows
+    windows = [
+        Window(left, top, min(columns, width - left), min(rows, height - top))
+        for top in range(0, height, rows)
+        for left in range(0, width, columns)
+    ]
+    return windows, min(rows, 256), cache_bytes
