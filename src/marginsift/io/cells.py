@@ -1,6 +1,6 @@
 """A table in memory: its cells as they were typed, and its columns as numbers or labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -53,6 +53,8 @@ class Table:
     """The columns that the file itself calls no feature, such as the index that pandas stored."""
     decisions: tuple[str, ...] = ()
     """What was decided in reading it, as phrases."""
+    rows_above: int = 0
+    """The rows of a Parquet file that come before this part of it."""
 
     def column(self, index: int) -> str:
         """A column, as a message names it."""
@@ -61,7 +63,7 @@ class Table:
     def row(self, row: int) -> str:
         """A row, as a message names it."""
         noun = "row" if self.lines is None or self.format == "xlsx" else "line"
-        return f"{noun} {row + 1 if self.lines is None else self.lines[row]}"
+        return f"{noun} {self.rows_above + row + 1 if self.lines is None else self.lines[row]}"
 
     def place(self, row: int, column: int) -> str:
         """A cell and what it holds, as a message names them."""
@@ -179,6 +181,13 @@ class Table:
                 f"--exclude {index + 1}."
             )
         return pc.if_else(is_number, text, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+class TableParts(NamedTuple):
+    """A table as runs of its rows. Each loop over `parts` reads them again, unless there is only one."""
+
+    parts: Iterable[Table]
+    n_rows: int
 
 
 def check_size(path: Path, rows: int, columns: int) -> None:

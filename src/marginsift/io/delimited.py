@@ -4,9 +4,9 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 from statistics import median_low
 from typing import NamedTuple
@@ -15,11 +15,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from marginsift.errors import InputError, counted
-from marginsift.io.cells import MISSING, Dialect, Table, check_size
+from marginsift.io.cells import MISSING, Dialect, Table, TableParts, check_size
 from marginsift.io.formats import NUMBER
 from marginsift.io.names import tidy
-from marginsift.io.splitting import GAPS, SPACES, is_blank, split_cells, squeezed
-from marginsift.io.text import Text
+from marginsift.io.pieces import Again
+from marginsift.io.splitting import GAPS, SPACES, Rows, is_blank, squeezed
+from marginsift.io.text import Text, lines_after
 from marginsift.options import TableOptions
 from marginsift.parallel import thread_count
 
@@ -55,12 +56,12 @@ class _Row(NamedTuple):
 
 
 def read_delimited(
-    path: Path, text: Text, options: TableOptions, hints: Hints, format: str = "text"
-) -> Table:
-    """The table in `text`, without the titles above it and a row of totals below it."""
+    path: Path, texts: Iterable[Text], options: TableOptions, hints: Hints, format: str = "text"
+) -> TableParts:
+    """The table in `texts`, without the titles above it and a row of totals below it."""
     noun, given = "row" if format == "xlsx" else "line", options.header_line
     above = max((given or 0) - 1, 0)
-    head = _head(text.after(above))
+    head = _head(lines_after(texts, above))
     separator = "\t" if format == "xlsx" else options.separator or _separator(head, hints.of_words)
     rows = _split(head, separator, above)
     if given and not (rows and rows[0].first == given):
@@ -71,15 +72,13 @@ def read_delimited(
     names = header and _headings(path, header, width, separator)
     width = max(width, len(names or ()))
     skipped = header.last if header else rows[start].first - 1
-    cells, lines = split_cells(
-        path, text.after(skipped), separator, width, skipped, hints.keep_empty, thread_count(options.jobs)
-    )
+    body = Again(lambda: lines_after(texts, skipped))
+    cells = Rows(path, body, separator, width, skipped, hints.keep_empty, thread_count(options.jobs))
 
     data, top = [row for row in rows if row.first > skipped], header and header.first
-    is_open = given is None and cells.num_rows and data and data[0].first == lines[0]
+    is_open = given is None and len(cells) and data and data[0].first == cells.first[0]
     if is_open and not (names and all(names)) and _is_header(path, data, cells, noun, bool(names)):
-        names, top, cells, lines = [column[0].as_py() for column in cells], lines[0], cells[1:], lines[1:]
-        data = data[1:]
+        (top, names), cells.start, data = cells.first, 1, data[1:]
     if names and len(names) < width:
         if _is_empty(cells.column(width - 1)):
             names = [*names, ""]
@@ -97,26 +96,31 @@ def read_delimited(
     if not top and start:
         decisions.append(f"data from {noun} {skipped + 1}")
     if _ends_in_totals(cells):
-        decisions.append(f"{noun} {lines[-1]} left out as totals")
-        cells, lines = cells[:-1], lines[:-1]
+        decisions.append(f"{noun} {cells.last[0]} left out as totals")
+        cells.stop -= 1
     headings = names[:width] if names else [f"column_{number + 1}" for number in range(width)]
     if format == "xlsx":
         separator = ";" if mark == "," else ","
-    return Table(
-        path,
-        list(map(tidy, headings)) if names else [""] * width,
-        pa.table(cells.columns[:width], names=headings),
-        lines,
-        Dialect(separator.replace(GAPS, "\t"), mark, thousands=options.decimal is not None),
-        has_header=bool(names),
-        format=format,
-        decisions=tuple(decisions),
-    )
+    dialect = Dialect(separator.replace(GAPS, "\t"), mark, thousands=options.decimal is not None)
+    known = list(map(tidy, headings)) if names else [""] * width
+
+    def parts() -> Iterator[Table]:
+        for part, lines in cells:
+            own = pa.table(part.columns[:width], names=headings)
+            yield Table(
+                path, known, own, lines, dialect, bool(names), format=format, decisions=tuple(decisions)
+            )
+
+    return TableParts(Again(parts), len(cells))
 
 
-def _head(text: Text) -> str:
+def _head(texts: Iterable[Text]) -> str:
     """The first lines, and fewer of them if they are long."""
-    return text.read(min(text.end_of(_HEAD_LINES), max(text.end_of(1, _HEAD_BYTES), text.end_of(25))))
+    for text in accumulate(texts):
+        end = min(text.end_of(_HEAD_LINES), max(text.end_of(1, _HEAD_BYTES), text.end_of(25)))
+        if end < len(text.data):
+            break
+    return text.read(end)
 
 
 def _split(head: str, separator: str, above: int = 0) -> list[_Row]:
@@ -243,8 +247,10 @@ def _unlike_header(path: Path, header: _Row, width: int) -> InputError:
     )
 
 
-def _is_empty(column: pa.ChunkedArray) -> bool:
-    return not any(cell.strip() for cell in column[:1].to_pylist()) and bool(pc.all(is_blank(column)).as_py())
+def _is_empty(column: Iterable[pa.ChunkedArray]) -> bool:
+    return all(
+        len(part) and not part[0].as_py().strip() and pc.all(is_blank(part)).as_py() for part in column
+    )
 
 
 def _value(cell: str) -> float:
@@ -258,13 +264,14 @@ def _is_ordered(cells: Sequence[str]) -> bool:
     return len(values) > 1 and min(values) >= 0 and max(rises, falls) >= 0.9 * (len(values) - 1)
 
 
-def _occurs_once(cells: pa.Table, column: int, word: str) -> bool:
-    return pc.sum(pc.equal(pc.utf8_trim_whitespace(cells.column(column)), word)).as_py() == 1
+def _occurs_once(cells: Rows, column: int, word: str) -> bool:
+    matches = (pc.equal(pc.utf8_trim_whitespace(part), word) for part in cells.column(column))
+    return sum(pc.sum(part, min_count=0).as_py() for part in matches) == 1
 
 
-def _is_header(path: Path, rows: list[_Row], cells: pa.Table, noun: str, has_names: bool) -> bool:
+def _is_header(path: Path, rows: list[_Row], cells: Rows, noun: str, has_names: bool) -> bool:
     """Whether a first row of mostly numbers is a header, such as '450, 550, 650, class'."""
-    first = [cell.strip() for cell in rows[0].cells[: cells.num_columns]]
+    first = [cell.strip() for cell in rows[0].cells[: cells.width]]
     if len(counts := first[not first[0] :]) > 2 and counts == list(map(str, range(len(counts)))):
         return True  # pandas' names for columns that had none
     others = [row.cells for row in rows[1:] if len(row.cells) >= len(first)]
@@ -302,10 +309,10 @@ def _is_header(path: Path, rows: list[_Row], cells: pa.Table, noun: str, has_nam
     return False
 
 
-def _ends_in_totals(cells: pa.Table) -> bool:
+def _ends_in_totals(cells: Rows) -> bool:
     """Whether the last row begins with such a word as 'Total', which no other row has there."""
-    for column in range(cells.num_columns if cells.num_rows > 2 else 0):
-        if word := cells.column(column)[-1].as_py().strip():
+    for column, cell in enumerate(cells.last[1] if len(cells) > 2 else ()):
+        if word := cell.strip():
             return bool(_TOTAL.fullmatch(word)) and _occurs_once(cells, column, word)
     return False
 

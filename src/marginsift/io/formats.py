@@ -4,6 +4,7 @@ import gzip
 import mmap
 import re
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from marginsift.errors import InputError
@@ -46,24 +47,41 @@ def looks_like_table(path: Path) -> bool:
         return False
 
 
-def unpacked(path: Path) -> Bytes:
-    """The file's bytes, after undoing gzip."""
-    size = path.stat().st_size
-    check_unpacked(path, size)
+def is_gzipped(path: Path) -> bool:
+    """Whether the file begins as gzip does."""
     with path.open("rb") as stream:
-        if stream.peek(2)[:2] != _GZIP:
-            return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if size > 2**24 else stream.read()
-        parts, total = [], 0
-        with gzip.open(stream) as packed:
-            while part := packed.read(2**20):
+        return stream.read(2) == _GZIP
+
+
+def unpacked(path: Path, piece_bytes: int | None = None) -> Iterator[Bytes]:
+    """The file's bytes after undoing gzip, in one piece or in pieces of `piece_bytes`."""
+    size = path.stat().st_size
+    if not piece_bytes:
+        check_unpacked(path, size)
+        if is_gzipped(path):
+            parts, total = [], 0
+            for part in unpacked(path, 2**20):
                 parts.append(part)
                 check_unpacked(path, total := total + len(part))
-        return b"".join(parts)
+            yield b"".join(parts)
+        else:
+            with path.open("rb") as file:
+                yield mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size > 2**24 else file.read()
+        return
+    with (gzip.open if is_gzipped(path) else open)(path, "rb") as stream:
+        yield stream.read(piece_bytes)
+        while piece := stream.read(piece_bytes):
+            _check_ratio(path, stream.tell())
+            yield piece
 
 
 def check_unpacked(path: Path, size: int) -> None:
-    """Refuse a file that takes `size` bytes once it is unpacked, if they are too many."""
+    """Refuse a file of which `size` bytes are to be held once it is unpacked, if they are too many."""
     check_limit(path, "bytes of a table", size, "Split it, or give a sample of its rows.")
+    _check_ratio(path, size)
+
+
+def _check_ratio(path: Path, size: int) -> None:
     most = LIMITS["unpacked bytes for each packed byte"]
     if size > _ANY_RATIO and size > most * path.stat().st_size:
         raise InputError(

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -16,6 +16,7 @@ import pyarrow.csv
 from marginsift.errors import InputError
 from marginsift.io.cells import check_size
 from marginsift.io.formats import NUMBER
+from marginsift.io.pieces import marking_last, repeatable
 from marginsift.io.text import Text
 
 SPACES, GAPS = " ", "  "
@@ -35,14 +36,94 @@ def squeezed(text: str, separator: str) -> tuple[str, str]:
     return (text, " ") if separator == SPACES else (text.replace(GAPS, "\t"), "\t")
 
 
-def split_cells(
-    path: Path, body: Text, separator: str, width: int, skipped: int, keep_empty: bool, threads: int = 1
-) -> tuple[pa.Table, np.ndarray]:
-    """The cells of `body`, which follows `skipped` lines of the file, and the line of each row.
+class _OpenQuoteError(InputError):
+    """A quote is open at the end of a text, in the row that begins on its `line`, counted from 0."""
+
+    line: int
+
+
+class Rows:
+    """The cells of a text that follows `skipped` lines of a file, in parts, with the line of each row.
 
     A blank line is no row, unless there is one column. A row of empty cells is kept only with
-    `keep_empty`, and not at the end.
+    `keep_empty`, and not at the end. The text is split once at the start, which finds any fault in it, and
+    again for each loop unless it is in one piece. The rows from `start` to `stop` are those in use.
     """
+
+    def __init__(
+        self,
+        path: Path,
+        texts: Iterable[Text],
+        separator: str,
+        width: int,
+        skipped: int,
+        keep_empty: bool,
+        threads: int = 1,
+    ) -> None:
+        self._parts = repeatable(lambda: _split(path, texts, separator, width, skipped, keep_empty, threads))
+        self.width, self.start, self.stop, above = width, 0, 0, 0
+        self.first: tuple[int, list[str]] = (0, [])
+        self.last = self.first
+        """The line and the cells of the first row, and of the last."""
+        for cells, lines in self._parts:
+            empty = _empty_rows(cells) if keep_empty else np.empty(0, int)
+            count = len(lines) - np.sum(empty == np.arange(len(lines) - len(empty), len(lines)))
+            if len(lines) and not above:
+                self.first = _row(cells, lines, 0)
+            if count:
+                self.stop, self.last = above + int(count), _row(cells, lines, count - 1)
+            above += len(lines)
+
+    def __len__(self) -> int:
+        return max(self.stop - self.start, 0)
+
+    def __iter__(self) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        """The parts that hold rows in use, or a single empty one."""
+        above = 0
+        for cells, lines in self._parts:
+            own = slice(max(self.start - above, 0), max(self.stop - above, 0))
+            if len(lines[own]) or not len(self):
+                yield cells.slice(own.start, len(lines[own])), lines[own]
+                if own.stop <= len(lines) or not len(self):
+                    return
+            above += len(lines)
+
+    def column(self, index: int) -> Iterator[pa.ChunkedArray]:
+        """One column of each part."""
+        return (cells.column(index) for cells, _ in self)
+
+
+def _row(cells: pa.Table, lines: np.ndarray, row: int) -> tuple[int, list[str]]:
+    return int(lines[row]), [column[row].as_py() for column in cells.columns]
+
+
+def _split(
+    path: Path,
+    texts: Iterable[Text],
+    separator: str,
+    width: int,
+    skipped: int,
+    keep_empty: bool,
+    threads: int,
+) -> Iterator[tuple[pa.Table, np.ndarray]]:
+    """Each piece's cells and lines. A row whose quoted cell runs on into the next piece goes with that."""
+    carried = None
+    for piece, is_last in marking_last(texts):
+        text, carried = carried + piece if carried else piece, None
+        try:
+            part = _split_piece(path, text, separator, width, skipped, keep_empty, threads)
+        except _OpenQuoteError as error:
+            if is_last:
+                raise
+            text, carried = Text.of(text.read(text.end_of(error.line))), text.after(error.line)
+            part = _split_piece(path, text, separator, width, skipped, keep_empty, threads)
+        yield part
+        skipped += 0 if is_last else text.count_lines()
+
+
+def _split_piece(
+    path: Path, body: Text, separator: str, width: int, skipped: int, keep_empty: bool, threads: int
+) -> tuple[pa.Table, np.ndarray]:
     if is_aligned := separator in (SPACES, GAPS):
         narrow, separator = squeezed(body.read(), separator)
         body = Text.of(narrow)
@@ -50,24 +131,19 @@ def split_cells(
     check_size(path, count, width)
     schema = pa.schema([(str(column), pa.string()) for column in range(width)])
     cells, lines = _regular(body, separator, schema, threads), np.arange(count)
-    if cells is None or cells.num_rows != count:
-        rows, parts, numbers = (
-            _padded(path, body.read(), separator, width, skipped, is_aligned),
-            [],
-            list[int](),
-        )
+    # Arrow lets the end of the text close a quote.
+    if cells is None or cells.num_rows != count or (count and cells.column(-1)[-1].as_py().endswith("\n")):
+        rows = _padded(path, body.read(), separator, width, skipped, is_aligned) if count else iter(())
+        parts, numbers = [], list[int]()
         while batch := list(islice(rows, 2**20 // width)):
             parts.append(pa.table(list(zip(*(row for _, row in batch), strict=True)), schema=schema))
             numbers += [line for line, _ in batch]
         cells, lines = pa.concat_tables(parts or [schema.empty_table()]), np.array(numbers, np.int64)
 
     if len(empty := _empty_rows(cells)):
+        typed = body.read().split("\n") if keep_empty else []
         kept = np.ones(len(lines), bool)
-        kept[empty] = False
-        if keep_empty and kept.any():
-            empty = empty[empty < np.flatnonzero(kept)[-1]]
-            typed = body.read().split("\n") if len(empty) else []
-            kept[empty] = [width == 1 or typed[line] != "" for line in lines[empty]]
+        kept[empty] = keep_empty and [width == 1 or typed[line] != "" for line in lines[empty]]
         cells, lines = cells.filter(kept), lines[kept]
     return cells, lines + skipped + 1
 
@@ -127,9 +203,11 @@ def _padded(
     reader, line, last = csv.reader(io.StringIO(body + "\n"), delimiter=separator), 0, body.count("\n")
     try:
         for cells in reader:
-            if reader.line_num > line + 1 and (
-                reader.line_num > last or any(_holds_a_row(cell, separator, width) for cell in cells)
-            ):
+            if reader.line_num > max(line + 1, last):
+                still_open = _OpenQuoteError(*refuse(unclosed).args)
+                still_open.line = line
+                raise still_open
+            if reader.line_num > line + 1 and any(_holds_a_row(cell, separator, width) for cell in cells):
                 raise refuse(unclosed)
             if len(cells) > width and any(map(str.strip, cells[width:])):
                 raise refuse(

@@ -2,10 +2,13 @@
 
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 from json import JSONDecodeError
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +17,7 @@ import pyarrow.parquet as pq
 
 from marginsift.errors import InputError, Notify, OutputError
 from marginsift.io.arff import read_arff
-from marginsift.io.cells import Dialect, Table, check_size
+from marginsift.io.cells import Dialect, Table, TableParts
 from marginsift.io.delimited import Hints, read_delimited
 from marginsift.io.formats import (
     NUMBER,
@@ -22,10 +25,12 @@ from marginsift.io.formats import (
     TEXT_SUFFIXES,
     Bytes,
     binary_format,
+    is_gzipped,
     text_format,
     unpacked,
 )
-from marginsift.io.names import tidy
+from marginsift.io.parquet import read_parquet
+from marginsift.io.pieces import Again, repeatable
 from marginsift.io.text import Text, as_plain_text
 from marginsift.options import TABLE_OPTIONS, TableOptions
 
@@ -38,6 +43,8 @@ _FORMATS = {
     "libsvm": ("LIBSVM data", ("first_index", "encoding")),
 }
 """What a message calls each format, and the options that it has."""
+PART_BYTES = 2**23
+"""About so much of a file makes one part of a stream."""
 
 
 def read_table(
@@ -47,11 +54,40 @@ def read_table(
     hints: Hints | None = None,
 ) -> Table:
     """Read a table, and tell `notify` what was decided."""
+    [table] = read_parts(paths, options, notify, hints, whole=True).parts
+    return table
+
+
+def read_parts(
+    paths: Sequence[Path],
+    options: TableOptions | None = None,
+    notify: Notify | None = None,
+    hints: Hints | None = None,
+    whole: bool = False,
+) -> TableParts:
+    """As `read_table`, but long Parquet and delimited text come in parts, and the limits hold for each."""
     path, options = paths[0], options or TableOptions()
     if len(paths) > 1:
         raise InputError(f"{path} is a table, and {paths[1]} was given too. Give one table at a time.")
+    with _reading(path):
+        found, n_rows = _read(path, options, hints or Hints(), None if whole else PART_BYTES)
+    if not n_rows:
+        raise InputError(f"{path} has no rows. Give a table with a row for each sample.")
+
+    def parts() -> Iterator[Table]:
+        with _reading(path):
+            yield from found
+
+    table = next(parts())
+    if notify is not None and table.decisions:
+        notify(f"{path} was read as {_FORMATS[table.format][0]}: {'; '.join(table.decisions)}.")
+    return TableParts(Again(parts), n_rows)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        table = _read(path, options, hints or Hints())
+        yield
     except UnicodeError as error:
         raise InputError(
             f"{path} mixes encodings. Give its --encoding, or save it as CSV in UTF-8."
@@ -60,60 +96,58 @@ def read_table(
         raise InputError(
             f"{path} cannot be read: {error}. Check that it is whole and of that format."
         ) from error
-    if not table.cells.num_rows:
-        raise InputError(f"{path} has no rows. Give a table with a row for each sample.")
-    if notify is not None and table.decisions:
-        notify(f"{path} was read as {_FORMATS[table.format][0]}: {'; '.join(table.decisions)}.")
-    return table
 
 
-def _read(path: Path, options: TableOptions, hints: Hints) -> Table:
+def _read(path: Path, options: TableOptions, hints: Hints, part_bytes: int | None) -> TableParts:
     def settle(format: str) -> str:
         noun, own = _FORMATS[format]
         if not hints.is_second:
             options.refuse(f"{path} is {noun}", *set(TABLE_OPTIONS) - {"format", *own})
         return format
 
-    data = b"" if path.is_dir() else unpacked(path)
-    format = options.format or binary_format(path, data)
+    data: Iterable[Bytes] = [b""] if path.is_dir() else repeatable(lambda: unpacked(path, part_bytes))
+
+    def all_bytes() -> Bytes:
+        return data[0] if isinstance(data, list) else next(unpacked(path))
+
+    format = options.format or binary_format(path, next(iter(data)))
     if format == "parquet":
         settle(format)
-        return _read_parquet(path, data)
+        is_held = isinstance(data, list) or is_gzipped(path)
+        return read_parquet(path, all_bytes() if is_held else None, part_bytes)
     if format == "xlsx":
         from marginsift.io.workbooks import sheet_text
 
         settle(format)
-        rows, sheet = sheet_text(path, data[:], options.sheet)
-        table = read_delimited(path, Text.of(rows), options, hints, format)
-        return replace(table, decisions=(sheet, *table.decisions))
+        rows, sheet = sheet_text(path, all_bytes()[:], options.sheet)
+        [table] = read_delimited(path, [Text.of(rows)], options, hints, format).parts
+        return _alone(replace(table, decisions=(sheet, *table.decisions)))
 
-    text, encoding = as_plain_text(path, data, options.encoding)
+    texts, encoding = as_plain_text(path, data, options.encoding)
+    text = next(iter(texts))
     format = settle(format or ("text" if options.delimiter else text_format(path, text.data)))
-    if format == "libsvm":
+    if format == "text":
+        parts, n_rows = read_delimited(path, texts, options, hints)
+    elif not isinstance(texts, list):
+        return _read(path, options, hints, None)
+    elif format == "libsvm":
         from marginsift.io.svmlight import read_svmlight
 
-        return read_svmlight(path, text.read(), options.first_index, hints)
-    if format == "text":
-        table = read_delimited(path, text, options, hints)
+        return _alone(read_svmlight(path, text.read(), options.first_index, hints))
     else:
-        table = read_arff(path, text.read(), format, hints.keep_empty)
-    # Excel needs the byte-order mark to take UTF-8 for what it is.
-    written = "utf-8" if encoding.lower() in ("utf-8", "utf8") else "utf-8-sig"
-    dialect = (table.dialect or Dialect())._replace(encoding=written)
-    return replace(table, dialect=dialect, decisions=(encoding, *table.decisions))
+        parts, n_rows = _alone(read_arff(path, text.read(), format, hints.keep_empty))
+
+    def described(table: Table) -> Table:
+        # Excel needs the byte-order mark to take UTF-8 for what it is.
+        written = "utf-8" if encoding.lower() in ("utf-8", "utf8") else "utf-8-sig"
+        dialect = (table.dialect or Dialect())._replace(encoding=written)
+        return replace(table, dialect=dialect, decisions=(encoding, *table.decisions))
+
+    return TableParts(Again(lambda: map(described, parts)), n_rows)
 
 
-def _read_parquet(path: Path, data: Bytes) -> Table:
-    if path.is_dir():
-        cells = pq.read_table(path)
-        check_size(path, *cells.shape)
-    else:
-        file = pq.ParquetFile(pa.BufferReader(data))
-        check_size(path, file.metadata.num_rows, file.metadata.num_columns)
-        cells = file.read()
-    stored = (cells.schema.pandas_metadata or {}).get("index_columns", [])
-    unused = frozenset(index for index, name in enumerate(cells.column_names) if name in stored)
-    return Table(path, [tidy(name) for name in cells.column_names], cells, unused=unused)
+def _alone(table: Table) -> TableParts:
+    return TableParts([table], table.cells.num_rows)
 
 
 def check_table_name(path: Path) -> None:
@@ -129,10 +163,25 @@ def new_table(path: Path, columns: dict[str, np.ndarray]) -> Table:
 
 def write_table(path: Path, table: Table) -> None:
     """Write a table as CSV or Parquet, whichever the name says."""
+    write_parts(path, [table])
+
+
+def write_parts(path: Path, parts: Iterable[Table]) -> None:
+    """As `write_table`, for a table that comes in one or more parts."""
+    rest = iter(parts)
+    first = next(rest)
     if path.suffix.lower() in PARQUET_SUFFIXES:
-        pq.write_table(table.cells, path)
-        return
-    separator, decimal, encoding, _ = table.dialect or Dialect()
+        with pq.ParquetWriter(path, first.cells.schema) as writer:
+            for table in chain([first], rest):
+                writer.write_table(table.cells)
+    else:
+        with path.open("w", encoding=(first.dialect or Dialect()).encoding, newline="") as stream:
+            for table in chain([first], rest):
+                _write_text(path, stream, table, table is first)
+
+
+def _write_text(path: Path, stream: TextIO, table: Table, is_first: bool) -> None:
+    separator, decimal, *_ = table.dialect or Dialect()
     if path.suffix.lower() != table.path.suffix.lower():
         separator = {".tsv": "\t", ".csv": ";" if decimal == "," else ","}.get(path.suffix.lower(), separator)
     frame = table.cells.to_pandas(ignore_metadata=True, integer_object_nulls=True)
@@ -143,11 +192,10 @@ def write_table(path: Path, table: Table) -> None:
         if _may_hold_formulas(table.cells.column(index)):
             frame.isetitem(index, frame.iloc[:, index].astype(object).map(as_text, na_action="ignore"))
     frame.to_csv(
-        path,
+        stream,
         sep=separator,
         decimal=decimal,
-        encoding=encoding,
-        header=headings if table.has_header or table.added else False,
+        header=headings if is_first and (table.has_header or table.added) else False,
         index=False,
         lineterminator="\n",
     )

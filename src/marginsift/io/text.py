@@ -1,5 +1,7 @@
 """Text that stays in its bytes, since decoding a large table would take as long as parsing it."""
 
+import codecs
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -8,7 +10,8 @@ import charset_normalizer
 import numpy as np
 
 from marginsift.errors import InputError
-from marginsift.io.formats import Bytes
+from marginsift.io.formats import Bytes, check_unpacked
+from marginsift.io.pieces import marking_last, repeatable
 
 _BLOCK = 2**18
 _BOM = "\ufeff".encode()
@@ -43,41 +46,95 @@ class Text:
         """The text without its first lines."""
         return Text(self.data, self.codec, self.end_of(lines))
 
+    def __add__(self, other: "Text") -> "Text":
+        return Text.of(self.read() + other.read())
+
     def count_lines(self) -> int:
         codes = np.frombuffer(self.data, np.uint8)[self.start :]
         ends = sum(np.count_nonzero(codes[i : i + _BLOCK] == 10) for i in range(0, len(codes), _BLOCK))
         return int(ends) + (codes[-1:].tobytes() not in b"\n")
 
 
-def as_plain_text(path: Path, data: Bytes, encoding: str | None) -> tuple[Text, str]:
-    """The text in `data`, and the name of its encoding."""
+def lines_after(texts: Iterable[Text], lines: int) -> Iterator[Text]:
+    """The pieces of a text without its first lines. There is always one, if only an empty one."""
+    for text, is_last in marking_last(texts):
+        if lines and not is_last and (count := text.count_lines()) <= lines:
+            lines -= count
+        else:
+            yield text.after(lines)
+            lines = 0
+
+
+def as_plain_text(path: Path, data: Iterable[Bytes], encoding: str | None) -> tuple[Iterable[Text], str]:
+    """The text in `data`, as pieces of whole lines, and the name of its encoding."""
     codec = encoding or _encoding(path, data)
-    if encoding is None and codec != "UTF-16":
-        text = Text(data, codec, len(_BOM) if codec == "UTF-8" and data[:3] == _BOM else 0)
-        codec += " with BOM" * bool(text.start)
-    else:
-        try:
-            text = Text.of(data[:].decode(codec).removeprefix("\ufeff"))
-        except (ValueError, LookupError) as error:
-            raise InputError(f"{path} cannot be read as {codec}: {error}. Check --encoding.") from error
-    if _has_lone_returns(text.data):
-        text = Text.of(text.read().replace("\r", "\n"))
-    if (place := text.data.find(b"\0", 0)) >= 0:
-        line = text.data[:place].count(b"\n") + 1
-        raise InputError(
-            f"{path} has a NUL character on line {line}. If it is text, give its --encoding or save it as "
-            "CSV in UTF-8."
-        )
-    return text, codec
+    is_kept = encoding is None and codec != "UTF-16"
+    has_mark = is_kept and codec == "UTF-8" and next(iter(data))[:3] == _BOM
+
+    def texts() -> Iterator[Text]:
+        start, above = len(_BOM) * has_mark, 0
+        for piece, is_last in marking_last(
+            _whole_lines(path, data if is_kept else _recoded(path, data, codec))
+        ):
+            text, start = Text(piece, codec if is_kept else "utf-8", start), 0
+            if _has_lone_returns(text.data):
+                text = Text.of(text.read().replace("\r", "\n"))
+            if (place := text.data.find(b"\0", 0)) >= 0:
+                line = above + text.data[:place].count(b"\n") + 1
+                raise InputError(
+                    f"{path} has a NUL character on line {line}. If it is text, give its --encoding or save "
+                    "it as CSV in UTF-8."
+                )
+            yield text
+            above += 0 if is_last else text.count_lines()
+
+    return repeatable(texts), codec + " with BOM" * has_mark
 
 
-def _encoding(path: Path, data: Bytes) -> str:
+def _recoded(path: Path, data: Iterable[Bytes], codec: str) -> Iterator[bytes]:
+    """The pieces in UTF-8, without a byte-order mark."""
+    try:
+        # Only the decoder of pieces insists on the mark that UTF-16 and UTF-32 begin with.
+        mark, start = "".encode(codec), next(iter(data))[:4]
+        decoder = codecs.getincrementaldecoder(codec)()
+        decoder.decode(b"" if start.startswith((mark, mark[::-1])) else mark)
+        for number, (piece, is_last) in enumerate(marking_last(data)):
+            text = decoder.decode(piece[:], is_last)
+            yield (text if number else text.removeprefix("\ufeff")).encode(errors="replace")
+    except InputError:
+        raise
+    except (ValueError, LookupError) as error:
+        raise InputError(f"{path} cannot be read as {codec}: {error}. Check --encoding.") from error
+
+
+def _whole_lines(path: Path, data: Iterable[Bytes]) -> Iterator[Bytes]:
+    """The same bytes, cut at the ends of lines."""
+    held: list[bytes] = []
+    for piece, is_last in marking_last(data):
+        if is_last:
+            yield b"".join([*held, piece]) if held else piece
+        elif cut := piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1:
+            yield b"".join([*held, piece[:cut]])
+            held = [piece[cut:]]
+        else:
+            held.append(piece[:])
+            check_unpacked(path, sum(map(len, held)))
+
+
+def _encoding(path: Path, pieces: Iterable[Bytes]) -> str:
     """Judged where the first bytes outside ASCII are. Any later ones are checked as they are decoded."""
-    start = next((i for i in range(0, len(data), _BLOCK) if not data[i : i + _BLOCK].isascii()), None)
-    if start is None:
-        return "UTF-8"
     # The sample ends at a line's end, which in UTF-16 is no single byte.
-    stop = None if data.find(b"\0", 0, _BLOCK) >= 0 else Text(data).end_of(1, start + _BLOCK)
+    is_wide = next(iter(pieces)).find(b"\0", 0, _BLOCK) >= 0
+    starts = (
+        (piece, start)
+        for piece in (pieces if is_wide else _whole_lines(path, pieces))
+        for start in range(0, len(piece), _BLOCK)
+        if not piece[start : start + _BLOCK].isascii()
+    )
+    if (found := next(starts, None)) is None:
+        return "UTF-8"
+    data, start = found
+    stop = None if is_wide else Text(data).end_of(1, start + _BLOCK)
     matches = charset_normalizer.from_bytes(
         data[start:stop], cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100
     )

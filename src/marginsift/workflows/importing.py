@@ -38,9 +38,9 @@ def for_table(model: Model, paths: Sequence[Path], options: Options, notify: Not
     """
     if not isinstance(model, LibsvmModel):
         return model, options
-    from marginsift.io.tables import read_table
+    from marginsift.io.tables import read_parts
 
-    table = read_table(paths, options)
+    table = next(iter(read_parts(paths, options).parts))
     if table.format == "libsvm" and model.first_index == 0 and options.first_index is None:
         return for_table(model, paths, replace(options, first_index=0), notify)
     if table.format == "libsvm" or options.force:

@@ -129,7 +129,7 @@ def predict(
     inputs = [*paths, settings.mask, *files]
     if is_table(paths[0], settings.format):
         from marginsift.io.tables import check_table_name
-        from marginsift.workflows.tables import predict_table
+        from marginsift.workflows.streaming import predict_table
 
         settings.refuse(f"{paths[0]} is a table, which is predicted on this machine", "scheduler")
         settings.refuse_cleanup(paths[0])

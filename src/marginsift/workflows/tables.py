@@ -1,4 +1,4 @@
-"""A table's rows as samples, and predictions as its new columns."""
+"""A table's rows as samples."""
 
 import re
 from collections import Counter
@@ -8,23 +8,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from marginsift.engine.one_against_rest import OneAgainstRest
 from marginsift.errors import InputError, Notify, counted, listing
 from marginsift.features import RECIPES
-from marginsift.features.colour import named_colours
 from marginsift.io.cells import Table
 from marginsift.io.delimited import Hints
 from marginsift.io.names import encode_classes, find, find_all
-from marginsift.io.tables import read_table, write_table
-from marginsift.model import Model
+from marginsift.io.tables import read_table
 from marginsift.model.inputs import Inputs, value_ranges
 from marginsift.model.samples import Samples, present_classes
 from marginsift.model.selection_record import SelectionRecord, record_path
-from marginsift.options import PredictOptions, TrainOptions
-from marginsift.parallel import ProgressCallback, thread_count
+from marginsift.options import TrainOptions
+from marginsift.parallel import thread_count
 
 SCENE_OPTIONS = ("labels", "layer", "unlabelled", "mask", "invert_mask", "nodata", "legend", "design")
-_UNNAMED = r"|Unnamed: \d+"
+UNNAMED = r"|Unnamed: \d+"
 
 
 def sample_table(paths: Sequence[Path], options: TrainOptions, notify: Notify) -> Samples:
@@ -161,87 +158,14 @@ def _resaved(name: str, names: list[str]) -> int:
     return names.index(name) if name in names else alike[0] if len(alike) == 1 else -1
 
 
-def predict_table(
-    model: Model,
-    paths: Sequence[Path],
-    output: Path,
-    options: PredictOptions,
-    progress: ProgressCallback | None,
-    notify: Notify,
-) -> np.ndarray:
-    """Write the table with its predictions, and return the number of rows in each class."""
-    model.need_rows(paths[0])
-    options.refuse(f"{paths[0]} is a table", *SCENE_OPTIONS)
-    if not isinstance(model.machine, OneAgainstRest):
-        options.refuse("The model was not trained with --classifier mi-svm", "bags")
-    wanted = model.inputs.feature_names
-    hints = Hints(wanted if all(wanted) else (), model.inputs.names, keep_empty=True)
-    table = read_table(paths, options, notify, hints)
-    bag = None if options.bags is None else find(table.path, table.names, options.bags, "column")
-    headings = ["prediction", *(f"probability_{name}" for name in model.legend.names if options.probability)]
-    if taken := {*headings, *["bag_prediction"] * (bag is not None)} & set(table.names):
-        raise InputError(
-            f"{table.path} already has a column named {listing(sorted(taken))}. Rename or remove it."
-        )
-    columns = _model_columns(model, table, notify)
-    X = np.column_stack(table.many_numbers(columns, thread_count(options.jobs)))
-    complete = _complete_rows(
-        table, dict(zip(columns, ~np.isnan(X.T), strict=True)), "no prediction for", notify
-    )
-    found, probabilities = model.classify(
-        X[complete], options.probability, thread_count(options.jobs), progress
-    )
-    added = dict(zip(headings, [model.classes_[found], *probabilities.T], strict=True))
-    table = table.extended(added, complete)
-    if bag is not None and isinstance(model.machine, OneAgainstRest):
-        table = _with_bag_classes(model, model.machine, table, bag, X, complete, thread_count(options.jobs))
-    write_table(output, table)
-    return np.bincount(found, minlength=len(model.classes_))
-
-
-def _model_columns(model: Model, table: Table, notify: Notify) -> list[int]:
-    """Where the model's features are. By position, neither a declared label nor an index is taken for one."""
-    inputs, names = model.inputs, table.names
-    if (all(inputs.feature_names) and any(names)) or (model.features == "ycbcr" and named_colours(names)):
-        return model.match_columns(table.path, names)
-    spare = {table.label, *table.unused}
-    if any(names) and len(inputs.used) == len(inputs.names) < len(names):
-        spare |= {index for index, name in enumerate(names) if re.fullmatch(_UNNAMED, name)}
-    places = [index for index in range(len(names)) if index not in spare]
-    columns = [places[index] for index in model.match_columns(table.path, [names[i] for i in places])]
-    if len(places) > len(columns) and columns[0] == 0 and _counts_rows(table.numbers(0)):
-        raise InputError(
-            f"{table.path}: {table.column(0)} only counts the rows, and columns go by position, as the table "
-            "or the model has no names. Remove that column."
-        )
-    notify(f"{table.path}: columns were matched by position, as the table or the model has no names.")
-    return columns
-
-
-def _with_bag_classes(
-    model: Model,
-    machine: OneAgainstRest,
-    table: Table,
-    column: int,
-    X: np.ndarray,
-    complete: np.ndarray,
-    threads: int,
-) -> Table:
-    """The table with the class of each row's bag, whose score is the highest of the bag's complete rows."""
-    ids, has_id = table.labels(column)
-    bags, distinct = pd.factorize(ids)
-    judged = complete & has_id
-    scaled = model.scaling.apply(RECIPES[model.features](X[judged]))
-    scores = np.full((len(distinct), len(model.classes_)), -np.inf)
-    np.maximum.at(scores, bags[judged], machine.scores(scaled, threads))
-    known = has_id & np.isin(bags, bags[judged])
-    return table.extended({"bag_prediction": model.classes_[scores.argmax(axis=1)[bags[known]]]}, known)
-
-
-def _counts_rows(values: np.ndarray) -> bool:
-    return (
-        len(values) > 10 and values[-1] == values[0] + len(values) - 1 and bool((np.diff(values) == 1).all())
-    )
+def counts_rows(parts: Iterable[np.ndarray]) -> bool:
+    """Whether a column, given in parts, rises by one from row to row."""
+    count, last = 0, np.empty(0)
+    for values in filter(len, parts):
+        if values[-1] != values[0] + len(values) - 1 or (np.diff(values, prepend=last) != 1).any():
+            return False
+        count, last = count + len(values), values[-1:]
+    return count > 10
 
 
 def _feature_columns(
@@ -261,11 +185,11 @@ def _feature_columns(
                 raise InputError(
                     f"{column} holds text. Leave it out {remedy}, or use it as --field or --groups."
                 )
-        if table.has_header and re.fullmatch(_UNNAMED, name):
+        if table.has_header and re.fullmatch(UNNAMED, name):
             raise InputError(f"{column} has no name, as an index would. Leave it out {remedy}, or name it.")
         if name and uses[name] > 1:
             raise InputError(f"{column} shares its name with another. Give each column its own.")
-        if _counts_rows(values):
+        if counts_rows([values]):
             raise InputError(f"{column} only counts the rows. Leave it out {remedy}.")
         features[index] = values
     if not features:
@@ -273,20 +197,41 @@ def _feature_columns(
     return features
 
 
-def _complete_rows(table: Table, present: dict[int, np.ndarray], action: str, notify: Notify) -> np.ndarray:
-    """The rows with a value in every column of `present`. The others are counted, and the first named."""
-    complete = np.logical_and.reduce(list(present.values()))
-    if not complete.all():
-        row = int(complete.argmin())
-        first = table.place(row, next(index for index, has_value in present.items() if not has_value[row]))
-        if not complete.any():
-            raise InputError(
-                f"{table.path} has no complete row: see {first}. Fill that column or leave it out."
+class Gaps:
+    """Counts the rows that lack a value, in a table or its parts, and remembers the first."""
+
+    def __init__(self, path: Path) -> None:
+        self.n_rows, self._n_incomplete, self._path, self._first = 0, 0, path, ""
+
+    def complete(self, table: Table, present: dict[int, np.ndarray]) -> np.ndarray:
+        """The rows with a value in every column of `present`."""
+        complete = np.logical_and.reduce(list(present.values()))
+        self.n_rows += len(complete)
+        self._n_incomplete += len(complete) - int(np.count_nonzero(complete))
+        if self._n_incomplete and not self._first:
+            row = int(complete.argmin())
+            self._first = table.place(
+                row, next(index for index, filled in present.items() if not filled[row])
             )
-        notify(
-            f"{table.path}: {action} {counted(np.sum(~complete), 'row')} with an empty cell or a word "
-            f"among the numbers, first at {first}."
-        )
+        return complete
+
+    def report(self, action: str, notify: Notify) -> None:
+        """Say what was done about the incomplete rows, or refuse a table that has no others."""
+        if self._n_incomplete == self.n_rows:
+            raise InputError(
+                f"{self._path} has no complete row: see {self._first}. Fill that column or leave it out."
+            )
+        if self._n_incomplete:
+            notify(
+                f"{self._path}: {action} {counted(self._n_incomplete, 'row')} with an empty cell or a word "
+                f"among the numbers, first at {self._first}."
+            )
+
+
+def _complete_rows(table: Table, present: dict[int, np.ndarray], action: str, notify: Notify) -> np.ndarray:
+    gaps = Gaps(table.path)
+    complete = gaps.complete(table, present)
+    gaps.report(action, notify)
     return complete
 
 
