@@ -20,6 +20,7 @@ import reading
 import robustness
 import selectors_cost
 import spatial
+import tile
 import trees
 
 from marginsift.parallel import thread_count
@@ -70,6 +71,8 @@ PARTS = {
     "spatial-fields": spatial.whole_fields,
     "compact": compact.accuracy,
     "compact-millions": compact.millions,
+    "tile": tile.whole_tile,
+    "long-tables": tile.long_tables,
 }
 
 if __name__ == "__main__":
