@@ -1,6 +1,5 @@
 """Polygons, lines and points as pixels."""
 
-import errno
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +19,7 @@ from rasterio.windows import Window
 
 from marginsift.errors import InputError, Notify, counted, listing
 from marginsift.io.completeness import check_length
+from marginsift.io.geopackage import write_layer
 from marginsift.io.grid import Grid, blocks, no_overlap
 from marginsift.io.labels import Area, Labels
 from marginsift.io.limits import check_limit
@@ -115,21 +115,7 @@ def burn_numbers(shapes: np.ndarray, numbers: np.ndarray, grid: Grid) -> np.ndar
 def write_points(path: Path, grid: Grid, pixels: np.ndarray, attributes: dict[str, np.ndarray]) -> None:
     """Write the centres of pixels as a GeoPackage, with an empty field 'class' for their labels."""
     columns = {"class": np.full(len(pixels), None, object)} | attributes
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about a missing CRS
-            pyogrio.raw.write(
-                path,
-                shapely.to_wkb(shapely.points(grid.centres(pixels))),
-                list(columns.values()),
-                list(columns),
-                layer="points",
-                driver="GPKG",
-                geometry_type="Point",
-                crs=grid.crs.to_wkt() if grid.crs else None,
-                dataset_options={"VERSION": "1.2"},  # older GIS programs warn of newer versions
-            )
-    except (DataSourceError, DataLayerError) as error:
-        raise OSError(errno.EIO, "GDAL failed to write the points") from error
+    write_layer(path, "points", "Point", shapely.points(grid.centres(pixels)), columns, grid.crs)
 
 
 def _read(path: Path, grid: Grid, layer: str | None) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
