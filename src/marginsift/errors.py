@@ -32,7 +32,7 @@ class Notices(list[str]):
     def __call__(self, notice: str) -> None:
         if notice not in self:
             self.append(notice)
-            if self._forward:
+            if self._forward is not None:
                 self._forward(notice)
 
 

@@ -133,7 +133,5 @@ def test_a_model_of_surroundings_refuses_single_rows(command):
 
 def test_sample_asks_for_labels_with_a_model_of_surroundings(command):
     command("train", "scene.tif", *LABELS, *RECIPES["spatial"], "-o", "m.msift")
-    assert command("sample", "scene.tif", "--model", "m.msift", "-n", 5, "-o", "points.gpkg") == 0, (
-        command.err
-    )
+    assert command("sample", "m.msift", "scene.tif", "--count", 5, "-o", "points.gpkg") == 0, command.err
     assert pyogrio.read_info("points.gpkg")["features"] == 5

@@ -9,10 +9,10 @@ from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from marginsift.bands.fitting import SETTINGS, Fitting, one_blas_thread
+from marginsift.bands.fitting import SETTINGS, Fitting
 from marginsift.bands.perceptron import Cases, Layers
 from marginsift.engine.network import Network
-from marginsift.parallel import Progress, ProgressCallback, thread_count
+from marginsift.parallel import Progress, ProgressCallback, one_blas_thread, thread_count
 
 _TYPICAL_EPOCHS = 20
 

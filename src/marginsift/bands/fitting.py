@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from copy import copy
-from functools import cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -12,7 +10,6 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_consistent_length, column_or_1d
-from threadpoolctl import ThreadpoolController
 
 from marginsift.assessment.matrix import encode
 from marginsift.assessment.splits import hold_out
@@ -125,11 +122,3 @@ class Fitting:
 def _hidden_units(n_features: int, n_classes: int) -> int:
     """The paper's rule, unless it gives too few: L units can fit at most L + 1 one-hot targets."""
     return max(round(math.sqrt(n_features + n_classes) + 5), min(n_classes + 3, 64))
-
-
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """Matrix products round differently on different numbers of threads, and these are too small to gain."""
-    return _controller().limit(limits=1, user_api="blas")
-
-
-_controller = cache(ThreadpoolController)

@@ -11,10 +11,10 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from marginsift.bands.fitting import SETTINGS, Fitting, one_blas_thread
+from marginsift.bands.fitting import SETTINGS, Fitting
 from marginsift.bands.measures import MEASURES
 from marginsift.bands.subspaces import check_count
-from marginsift.parallel import Progress, ProgressCallback, map_threads, thread_count
+from marginsift.parallel import Progress, ProgressCallback, map_threads, one_blas_thread, thread_count
 
 
 class SensitivitySelector(SelectorMixin, BaseEstimator):

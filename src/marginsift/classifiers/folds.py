@@ -11,7 +11,7 @@ def stratified_sample(labels: np.ndarray, size: int | None, random: np.random.Ra
         return np.arange(len(labels))
     shuffled = random.permutation(len(labels))
     quotas = np.maximum(np.bincount(labels) * size // len(labels), _FEWEST_OF_A_CLASS)
-    return np.sort(shuffled[_rank_in_class(labels[shuffled]) < quotas[labels[shuffled]]])
+    return np.sort(shuffled[rank_in_class(labels[shuffled]) < quotas[labels[shuffled]]])
 
 
 def grouped_folds(
@@ -36,7 +36,7 @@ def grouped_folds(
     order = np.lexsort((random.permutation(len(shares)), -shares, classes))
     order = order[shares[order] < 1]
     if vary:
-        rounds = _rank_in_class(classes[order]) // n_folds
+        rounds = rank_in_class(classes[order]) // n_folds
         order = order[np.lexsort((random.permutation(len(order)), rounds, classes[order]))]
     fold_of_group = np.full(len(shares), -1)
     fold_of_group[order] = np.arange(len(order)) % n_folds
@@ -44,7 +44,7 @@ def grouped_folds(
     return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(min(n_folds, len(order)))]
 
 
-def _rank_in_class(labels: np.ndarray) -> np.ndarray:
+def rank_in_class(labels: np.ndarray) -> np.ndarray:
     order = labels.argsort(kind="stable")
     ranks = np.empty(len(labels), np.int64)
     ranks[order] = np.arange(len(labels)) - labels[order].searchsorted(labels[order])

@@ -45,9 +45,9 @@ def open_truth(options: BuildingOptions, grid: Grid, notify: Notify) -> Iterator
 def _footprints(path: Path, options: BuildingOptions, grid: Grid, notify: Notify) -> Truth:
     import shapely
 
-    from marginsift.io.vectors import _read, burn_numbers
+    from marginsift.io.vectors import burn_numbers, read_shapes
 
-    shapes = _read(path, grid, options.layer)[1]
+    shapes = read_shapes(path, grid, options.layer)[1]
     is_polygon = shapely.area(shapes) > 0
     if not is_polygon.any():
         raise InputError(f"{path} has no polygons. Give the buildings' footprints, or a mask.")

@@ -41,7 +41,7 @@ class Features(NamedTuple):
 
 def read_features(path: Path, grid: Grid, field: str | None, layer: str | None, notify: Notify) -> Features:
     """Read a file's features, and say which cannot be used."""
-    ids, shapes, attributes = _read(path, grid, layer)
+    ids, shapes, attributes = read_shapes(path, grid, layer)
     field = _class_field(path, list(attributes), field, notify)
     values = attributes[field]
     has_class = np.array(
@@ -97,7 +97,7 @@ def vector_labels(path: Path, grid: Grid, field: str | None, layer: str | None, 
 
 def vector_area(path: Path, grid: Grid) -> Area:
     """The pixels that a file's features cover."""
-    return partial(_covered, shapely.STRtree(_read(path, grid, None)[1]), grid)
+    return partial(_covered, shapely.STRtree(read_shapes(path, grid, None)[1]), grid)
 
 
 def _covered(tree: shapely.STRtree, grid: Grid, window: Window) -> np.ndarray:
@@ -118,7 +118,9 @@ def write_points(path: Path, grid: Grid, pixels: np.ndarray, attributes: dict[st
     write_layer(path, "points", "Point", shapely.points(grid.centres(pixels)), columns, grid.crs)
 
 
-def _read(path: Path, grid: Grid, layer: str | None) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
+def read_shapes(
+    path: Path, grid: Grid, layer: str | None
+) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
     """Feature ids, valid 2-D shapes in the grid's CRS (or None), and attributes."""
     for file in (Path(path), *referred_files(Path(path))):
         check_length(file)

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from marginsift.classifiers.folds import _rank_in_class, grouped_folds, stratified_sample
+from marginsift.classifiers.folds import grouped_folds, rank_in_class, stratified_sample
 from marginsift.classifiers.fuzzy import fuzzy_bags
 from marginsift.classifiers.multi_instance import MultiInstanceSVC, labels_of_bags, number_bags
 from marginsift.classifiers.svc import scale_gamma
@@ -202,7 +202,7 @@ def _sample_bags(
     ids, grouped = number_bags(bags, len(y))
     labels, numbers, rows = labels_of_bags(ids, grouped, y), grouped.numbers, random.permutation(len(y))
     if len(y) > _MOST_ROWS:
-        rows = rows[_rank_in_class(numbers[rows]) < max(_MOST_ROWS // len(ids), _FEWEST_OF_A_BAG)]
+        rows = rows[rank_in_class(numbers[rows]) < max(_MOST_ROWS // len(ids), _FEWEST_OF_A_BAG)]
     drawn = stratified_sample(labels, len(ids) * _MOST_ROWS // len(rows), random)
     rows = np.sort(rows[np.isin(numbers[rows], drawn)])
     return _Instances(rows, y[rows], 1 / np.bincount(numbers[rows])[numbers[rows]]), numbers[rows]

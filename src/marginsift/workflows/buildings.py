@@ -181,7 +181,7 @@ def _learn(
     progress: ProgressCallback | None,
     notify: Notify,
 ) -> Model:
-    from marginsift.workflows.learning import Learner, _split_by_unit, learn
+    from marginsift.workflows.learning import learn, split_by_unit
 
     specks = Cleanup(min_patch=round(_LEAST_AREA / layers.cell**2) if layers.recipe == "robust" else 0)
     cleanup = cleanup_of(options, samples.classes, layers.cell, notify, specks) or Cleanup()
@@ -189,15 +189,12 @@ def _learn(
         # Tuning on one site picks a tight fit, which fails on the next.
         c, gamma = _TOTAL_PENALTY / len(samples.y), _TOTAL_GAMMA / len(layers.names)
         options = replace(options, c=options.c or c, gamma=options.gamma or gamma)
-    split = _split_by_unit(samples, options.seed, notify)
+    split = split_by_unit(samples, options.seed, notify)
     model, fit = learn(samples, options, progress, notify, split, site)
     model = replace(model, legend=Legend(samples.classes, _COLOURS), cleanup=cleanup or None)
-    if not split.test.any():
+    if fit.trial is None:
         return model
-    learner, seen = Learner(samples, options, progress), ~split.test
-    learner.set_budget(seen, fit.parameters, len(seen), site.grid.height * site.grid.width)
-    trial = learner.fit(seen, fit.parameters, is_final=False)
-    tested = replace(model, machine=trial.model.machine, scaling=trial.scaling)
+    tested = replace(model, machine=fit.trial.model.machine, scaling=fit.trial.scaling)
     scores = _score(tested, cleanup, site, layers, samples, split.test, options)
     if (scores["after"]["iou"] or 0) < _POOR_IOU:
         notify(

@@ -51,6 +51,8 @@ class Fit:
     parameters: dict[str, Any]
     class_weight: list[float]
     converged: bool = True
+    trial: "Fit | None" = None
+    """The fit that was tested, if this one has learned the test samples too."""
 
 
 def learn(
@@ -66,7 +68,7 @@ def learn(
     Features from a pixel's surroundings are read from `scene`.
     """
     learner = Learner(samples, options, progress)
-    split = split or _split_by_unit(samples, options.seed, notify)
+    split = split or split_by_unit(samples, options.seed, notify)
     seen, final = ~split.test, ~split.test | split.refit
     learner.samples = samples = choose_features(samples, scene, seen, options, progress, notify)
     if scene and samples.features in ("objects", "spatial") and split.refit:
@@ -82,7 +84,7 @@ def learn(
         X_test = trial.scaling.apply(samples.X[test])
         predicted = trial.model.machine.predict(X_test, learner.threads, learner.stage("Testing"))
     if is_trial:
-        fit = learner.fit(final, parameters, is_final=True)
+        fit = replace(learner.fit(final, parameters, is_final=True), trial=trial)
 
     model = fit.model
     training = describe_test(samples.y[test], predicted, len(samples.classes), split.design) | {
@@ -146,6 +148,8 @@ class Learner:
         self.scale = "none" if options.classifier == "c45" else options.scale
         is_bagged = options.classifier == "mi-svm"  # whose C is the paper's
         wanted = {"C": not (options.c or is_bagged), "gamma": not options.gamma, "bag_size": is_bagged}
+        # Any class may spill into the polygons of another. The bags of a table have a positive class.
+        self._is_symmetric = samples.bags is None or samples.pixels is not None
         self.tunable = [name for name in wanted if wanted[name]]
         self._budget, self._selector = Budget(options.max_support and int(options.max_support)), None
         if options.select:
@@ -172,7 +176,9 @@ class Learner:
             from marginsift.workflows.bagging import tune_bags
 
             rows = self._scaled(part)[1], self.samples.y[part], self.samples.groups[part], self._bags(part)
-            return tune_bags(*rows, **given, **self.shared, progress=self.stage("Tuning"))
+            return tune_bags(
+                *rows, **given, **self.shared, symmetric=self._is_symmetric, progress=self.stage("Tuning")
+            )
         if None not in given.values() and self.options.tuner == "grid":
             return {name: float(value) for name, value in given.items()}
         rows = self._scaled(part)[1], self.samples.y[part], self.samples.groups[part]
@@ -239,11 +245,12 @@ class Learner:
         if self.options.classifier == "mi-svm":
             from marginsift.workflows.bagging import fit_bags
 
-            return fit_bags(X, y, self._bags(part), parameters, **shared)
+            return fit_bags(X, y, self._bags(part), parameters, **shared, symmetric=self._is_symmetric)
         if self.options.classifier == "network":
             from marginsift.bands import NetworkClassifier
 
-            return NetworkClassifier(**shared).fit(X, y, groups=self.samples.groups[part])
+            # Stopping on whole fields ends training early, and gains nothing on unseen ones.
+            return NetworkClassifier(**shared).fit(X, y)
         del shared["random_state"]
         return C45Classifier(**shared).fit(X, y)
 
@@ -275,7 +282,7 @@ def class_weights(text: str | None, classes: np.ndarray, counts: np.ndarray) -> 
     return weights
 
 
-def _split_by_unit(samples: Samples, seed: int, notify: Notify) -> Split:
+def split_by_unit(samples: Samples, seed: int, notify: Notify) -> Split:
     test = hold_out(samples.y, samples.units, random_state=seed)
     name = samples.unit_name
     if not test.any():
