@@ -61,7 +61,7 @@ def _text(X, y):
 def _compare(name, path, dialect, timer):
     def arrays():
         table = read_table([path])
-        return table.many_numbers(range(8), thread_count(None)), table.labels(8)[0]
+        return table.many_numbers(range(8), thread_count(None)), table.labels(8, thread_count(None))[0]
 
     theirs, frame = timer(lambda: pd.read_csv(path, **dialect))
     ours, (columns, labels) = timer(arrays)

@@ -304,3 +304,11 @@ def test_bags_are_the_units_unless_groups_hold_them(tmp_path):
         read(path, classifier="mi-svm", bags="site", exclude=["bag", "half"])
     with pytest.raises(InputError, match="bag 'bag 0' has one group on line 2 and another on line 20"):
         read(path, classifier="mi-svm", bags="bag", groups="half", exclude=["site"])
+
+
+def test_labels_do_not_depend_on_the_threads(tmp_path):
+    words = np.array(["b", " a", "", "c"]).repeat([9000, 9000, 1, 7000])
+    (path := tmp_path / "long.csv").write_text("x,class\n" + "".join(f"1.5,{word}\n" for word in words))
+    labels, has_label = read_table([path]).labels(1, threads=3)
+    assert labels.tolist() == np.char.strip(words).tolist()
+    assert np.flatnonzero(~has_label).tolist() == [18_000]

@@ -111,16 +111,23 @@ class Table:
         """`numbers` of each of these columns."""
         return map_threads(self.numbers, columns, threads if self.cells.num_rows > 10_000 else 1)
 
-    def labels(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+    def labels(self, index: int, threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """A column as labels, without stray spaces but otherwise as typed, and which rows have one."""
         column = self.cells.column(index)
         if _is_numeric(column.type):
             labels = column.fill_null(pa.scalar(0).cast(column.type)).to_numpy()
             return labels, ~np.isnan(self.numbers(index))
-        coded = self._text(index).dictionary_encode().combine_chunks()
+        text = self._text(index)
+        size = max(-(-len(text) // threads), 10_000)
+        parts = [text.slice(start, size) for start in range(0, max(len(text), 1), size)]
+        chunks = [
+            chunk for part in map_threads(pc.dictionary_encode, parts, threads) for chunk in part.chunks
+        ]
+        coded = pa.chunked_array(chunks, pa.dictionary(pa.int32(), pa.string())).combine_chunks()
         distinct = np.array([tidy(label) for label in coded.dictionary.to_pylist()], dtype=object)
         codes = coded.indices.to_numpy()
-        return distinct[codes], (distinct != "")[codes]
+        is_filled = distinct != ""
+        return distinct.take(codes), np.ones(len(codes), bool) if is_filled.all() else is_filled.take(codes)
 
     def _text(self, index: int) -> pa.ChunkedArray:
         try:

@@ -127,7 +127,7 @@ def _split_piece(
     if is_aligned := separator in (SPACES, GAPS):
         narrow, separator = squeezed(body.read(), separator)
         body = Text.of(narrow)
-    count = body.count_lines()
+    count = body.count_lines(threads)
     check_size(path, count, width)
     schema = pa.schema([(str(column), pa.string()) for column in range(width)])
     cells, lines = _regular(body, separator, schema, threads), np.arange(count)

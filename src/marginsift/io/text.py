@@ -12,6 +12,7 @@ import numpy as np
 from marginsift.errors import InputError
 from marginsift.io.formats import Bytes, check_unpacked
 from marginsift.io.pieces import marking_last, repeatable
+from marginsift.parallel import map_threads
 
 _BLOCK = 2**18
 _BOM = "\ufeff".encode()
@@ -49,9 +50,10 @@ class Text:
     def __add__(self, other: "Text") -> "Text":
         return Text.of(self.read() + other.read())
 
-    def count_lines(self) -> int:
+    def count_lines(self, threads: int = 1) -> int:
         codes = np.frombuffer(self.data, np.uint8)[self.start :]
-        ends = sum(np.count_nonzero(codes[i : i + _BLOCK] == 10) for i in range(0, len(codes), _BLOCK))
+        blocks = [codes[start : start + 4 * _BLOCK] for start in range(0, len(codes), 4 * _BLOCK)]
+        ends = sum(map_threads(lambda block: np.count_nonzero(block == 10), blocks, threads))
         return int(ends) + (codes[-1:].tobytes() not in b"\n")
 
 
@@ -129,7 +131,7 @@ def _encoding(path: Path, pieces: Iterable[Bytes]) -> str:
         (piece, start)
         for piece in (pieces if is_wide else _whole_lines(path, pieces))
         for start in range(0, len(piece), _BLOCK)
-        if not piece[start : start + _BLOCK].isascii()
+        if np.frombuffer(piece, np.uint8)[start : start + _BLOCK].max() > 127
     )
     if (found := next(starts, None)) is None:
         return "UTF-8"

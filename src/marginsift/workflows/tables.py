@@ -31,7 +31,8 @@ def sample_table(paths: Sequence[Path], options: TrainOptions, notify: Notify) -
         options.refuse(f"{paths[0]} is a table", "features")
     table = read_table(paths, options, notify)
     path, (label, group, bag, features) = table.path, choose_columns(table, options, notify)
-    cells = {index: table.labels(index) for index in (label, group, bag) if index is not None}
+    threads = thread_count(options.jobs)
+    cells = {index: table.labels(index, threads) for index in (label, group, bag) if index is not None}
     present = {index: ~np.isnan(values) for index, values in features.items()}
     kept = _complete_rows(table, present | {i: filled for i, (_, filled) in cells.items()}, "dropped", notify)
     rows = np.flatnonzero(kept)
