@@ -12,7 +12,7 @@ over the rows, and each Newton step updates them for just the rows that changed 
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from marginsift.parallel import map_threads
 
 LOW, HIGH = 0.75, 1.25
 _WIDTH = HIGH - LOW
-_VALUES_AT_ONCE = 1 << 19
+_VALUES_AT_ONCE, _MARGINS_AT_ONCE = 1 << 19, 1 << 16
 _MOST_STEPS = 60
 _RIDGE, _RIDGE_OF_SUMS = 1e-6, 1e-14
 _LEAST_EXPONENT = -50.0
@@ -150,14 +150,11 @@ class Reduced:
             pulls = values.T @ (costs[:, None] * (pull[new] - pull[old]) * self.signs[number])
             moves, found = (new == 1).astype(np.int8) - (old == 1), []
             for rival, pair in enumerate(self.pairs[number]):
-                columns, curvature = self.columns[pair], 0.0
+                columns, curvature, other = self.columns[pair], 0.0, rival + (rival >= number)
                 for sign in (1, -1):
                     if len(moved := np.flatnonzero(moves[:, rival] == sign)):
-                        part = (
-                            values.take(moved, axis=0).take(columns, axis=1)
-                            if self.n_classes > 2
-                            else values[moved]
-                        )
+                        runs = (self._runs[side] for side in (*sorted((number, other)), -1))
+                        part = np.hstack([values[moved, run] for run in runs])
                         part *= np.sqrt(costs[moved, None] / _WIDTH)
                         curvature = curvature + sign * (part.T @ part)
                 found.append((pair, curvature, pulls[columns, rival]))
@@ -208,7 +205,9 @@ class Reduced:
 
     def _place(self, basis: np.ndarray, owners: np.ndarray) -> None:
         self.basis, self.owners = basis, owners
-        own = [np.flatnonzero(owners == number) for number in range(self.n_classes)]
+        ends = np.bincount(owners, minlength=self.n_classes).cumsum().tolist()
+        self._runs = [slice(*run) for run in pairwise([0, *ends, len(basis) + 1])]  # the last is the bias
+        own = [np.arange(run.start, run.stop) for run in self._runs[:-1]]
         self.columns = [np.concatenate([*two, [len(basis)]]) for two in combinations(own, 2)]
         self._masses = [sum(two) for two in combinations([costs.sum() for costs in self.rows.costs], 2)]
         matrix = np.zeros((len(basis) + 1, len(basis) + 1))
@@ -237,23 +236,32 @@ class Reduced:
             for vectors in (self.weights, directions)
         )
         low, high, steps = np.zeros(len(first)), np.full(len(first), 2.0), np.ones(len(first))
+
+        def derivatives(piece: tuple[int, slice]) -> tuple[np.ndarray, np.ndarray]:
+            number, rows = piece
+            costs, change = self.rows.costs[number][rows], changes[number][rows]
+            own = slopes(self.margins[number][rows] + steps[self.pairs[number]] * change)
+            return costs @ (own * change), costs @ (((own > 0) & (own < 1)) * change**2) / _WIDTH
+
+        size = _MARGINS_AT_ONCE // self.n_classes
+        pieces = [
+            (number, slice(start, start + size))
+            for number, change in enumerate(changes)
+            for start in range(0, len(change), size)
+        ]
+        threads = self.threads if sum(change.size for change in changes) > 4 * _MARGINS_AT_ONCE else 1
         for _ in range(40):
             slope, curvature = first + steps * second, second + 1e-300
-            for pairs, costs, margins, change in zip(
-                self.pairs, self.rows.costs, self.margins, changes, strict=True
+            for (number, _), (fall, bend) in zip(
+                pieces, map_threads(derivatives, pieces, threads), strict=True
             ):
-                own = slopes(margins + steps[pairs] * change)
-                slope[pairs] -= costs @ (own * change)
-                curvature[pairs] += costs @ (((own > 0) & (own < 1)) * change**2) / _WIDTH
+                slope[self.pairs[number]] -= fall
+                curvature[self.pairs[number]] += bend
             low, high = np.where(slope < 0, steps, low), np.where(slope < 0, high, steps)
             with np.errstate(over="ignore"):
                 newton = steps - slope / curvature
-            before, steps = (
-                steps,
-                np.where(
-                    (low <= newton) & (newton <= high), newton, low + (high - low) / np.where(low > 0, 2, 16)
-                ),
-            )
+            between = low + (high - low) / np.where(low > 0, 2, 16)
+            before, steps = steps, np.where((low <= newton) & (newton <= high), newton, between)
             if (np.abs(steps - before) <= 0.02 * before).all():
                 break
         return steps
