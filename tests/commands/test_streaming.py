@@ -73,8 +73,7 @@ def test_text_in_parts_gives_what_the_whole_gives(monkeypatch, model, name, enco
     data = awkward_text().replace("\n", end).encode(encoding)
     Path(name).write_bytes(gzip.compress(data) if name.endswith("gz") else data)
     result = in_parts_and_whole(monkeypatch, model, name, output, probability=True)
-    assert "line 119 left out as totals" in result.notices[0]
-    assert "no prediction for 9 rows" in result.notices[1]
+    assert "no prediction for 10 rows" in result.notices[1]
     assert "first at line 34" in result.notices[1]
     assert result.counts.sum() == 71
 

@@ -228,11 +228,36 @@ def test_aligned_cells_may_hold_a_space_and_a_short_row_is_never_shifted(tmp_pat
     np.testing.assert_array_equal(table.numbers(1), [2, np.nan, 8])
 
 
-def test_a_row_of_totals_is_no_class(tmp_path):
-    rows = [[row[3], *row[:3]] for row in ROWS] + [["Total", "180", "181", "179"]]
-    samples, notices = read(write_csv(tmp_path / "a.csv", rows, ("cover", "r", "g", "n")), field="1")
+@pytest.mark.parametrize(("word", "reduce"), [("Total", np.sum), ("Average", np.mean)])
+def test_a_row_of_totals_is_no_class_but_a_class_may_have_its_name(tmp_path, word, reduce):
+    def ending_in(last):
+        rows = [[row[3], *row[:3]] for row in [*ROWS, last]]
+        return write_csv(tmp_path / "a.csv", rows, ("cover", "r", "g", "n"))
+
+    totals = reduce(np.array([row[:3] for row in ROWS], float), axis=0)
+    path = ending_in([*(f"{total:.2f}" for total in totals), word])
+    samples, notices = read(path, field="1")
     assert_rows(samples, ROWS)
-    assert "line 38 left out as totals" in notices
+    assert "line 38 was left out" in notices
+    assert read_table([path]).cells.num_rows == len(ROWS) + 1  # as predict and assess read it
+    real = [*ROWS[0][:3], word]
+    assert_rows(read(ending_in(real), field="1")[0], [*ROWS, real])
+
+
+def test_a_row_of_totals_hides_no_index(tmp_path):
+    rows = [[str(number), *row] for number, row in enumerate(ROWS)] + [["Total", "1", "2", "3", ""]]
+    with pytest.raises(InputError, match="only counts the rows"):
+        read(write_csv(tmp_path / "a.csv", rows, ("id", "r", "g", "n", "cover")))
+
+
+def test_a_name_may_begin_with_a_hash(tmp_path):
+    samples, _ = read(written(tmp_path, "# of trees,green,nir,cover\n" + BODY))
+    assert samples.inputs.names == ["# of trees", "green", "nir"]
+
+
+def test_a_header_of_numbers_like_the_rows_is_not_taken_for_a_class(tmp_path):
+    with pytest.raises(InputError, match="line 1 may be a header or a row of data"):
+        read(written(tmp_path, "1,2,3,y1\n" + BODY))
 
 
 @pytest.mark.parametrize("first", ["p0,1,2,0", "p0,NA,NA,0", "p0,,2,0"])

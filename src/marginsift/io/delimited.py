@@ -27,7 +27,6 @@ from marginsift.parallel import thread_count
 _HEAD_LINES, _HEAD_BYTES = 300, 2**18
 _NUMBER = re.compile(r"\s*" + NUMBER.replace(r"\.", "[.,]").replace("[+-]", "[+\N{MINUS SIGN}-]") + r"\s*")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
-_TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|mean|average):?")
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", SPACES: "spaces", GAPS: "gaps"}
 
 
@@ -58,7 +57,7 @@ class _Row(NamedTuple):
 def read_delimited(
     path: Path, texts: Iterable[Text], options: TableOptions, hints: Hints, format: str = "text"
 ) -> TableParts:
-    """The table in `texts`, without the titles above it and a row of totals below it."""
+    """The table in `texts`, without the titles above it."""
     noun, given = "row" if format == "xlsx" else "line", options.header_line
     above = max((given or 0) - 1, 0)
     head = _head(lines_after(texts, above))
@@ -95,9 +94,6 @@ def read_delimited(
     decisions += [f"the header on {noun} {top}" if top else "no header, so columns go by number"]
     if not top and start:
         decisions.append(f"data from {noun} {skipped + 1}")
-    if _ends_in_totals(cells):
-        decisions.append(f"{noun} {cells.last[0]} left out as totals")
-        cells.stop -= 1
     headings = names[:width] if names else [f"column_{number + 1}" for number in range(width)]
     if format == "xlsx":
         separator = ";" if mark == "," else ","
@@ -226,7 +222,6 @@ def _headings(path: Path, header: _Row, width: int, separator: str) -> list[str]
         names.pop()
     if names[0] == "#" and len(names) > width:  # NumPy writes its header as a comment.
         del names[0]
-    names[0] = names[0].removeprefix("# ")
     if len(names) < width - 1 or (len(names) > width and separator in (SPACES, GAPS)):
         raise _unlike_header(path, header, width)
     return names
@@ -287,10 +282,10 @@ def _is_header(path: Path, rows: list[_Row], cells: Rows, noun: str, has_names: 
         low, high = min(values, default=0), max(values, default=0)
         return len(values) >= 5 and not 2 * low - high <= _value(cell) <= 2 * high - low
 
-    def is_heading(word: str, column: list[str]) -> bool:
+    def stands_out(word: str, column: list[str]) -> bool:
         """A word among ids says nothing, but one above numbers or classes does."""
         is_regular = 2 * len(set(column)) <= len(column) or all(map(_NUMBER.fullmatch, filter(None, column)))
-        return is_regular and word[0] != "#" and not re.search(r"(?i)\d|^[+-]?inf", word)
+        return is_regular and not re.match(r"(?i)#|[+-]?inf", word)
 
     is_ordered, count = _is_ordered(first), rows[0].numbers
     if not (words or is_ordered) or not count:
@@ -298,22 +293,17 @@ def _is_header(path: Path, rows: list[_Row], cells: Rows, noun: str, has_names: 
     is_unlike = (count >= 8 and is_ordered and not any(map(_is_ordered, others))) or all(
         is_far(cell, column) for cell, column in zip(first, below, strict=False) if _NUMBER.fullmatch(cell)
     )
-    headings = {i for i in words if is_heading(first[i], below[i])}
+    odd = {i for i in words if stands_out(first[i], below[i])}
+    headings = {i for i in odd if not re.search(r"\d", first[i])}
     if (headings and is_ordered) or (words and is_unlike):
         return True
-    if not has_names and ((is_unlike and count > 2) or headings & {0, len(first) - 1}):
+    if not has_names and (
+        (is_unlike and count > 2) or (odd if is_ordered else headings) & {0, len(first) - 1}
+    ):
         raise InputError(
             f"{path}: {noun} {rows[0].first} may be a header or a row of data. "
             f"Give --header {rows[0].first} or --header none."
         )
-    return False
-
-
-def _ends_in_totals(cells: Rows) -> bool:
-    """Whether the last row begins with such a word as 'Total', which no other row has there."""
-    for column, cell in enumerate(cells.last[1] if len(cells) > 2 else ()):
-        if word := cell.strip():
-            return bool(_TOTAL.fullmatch(word)) and _occurs_once(cells, column, word)
     return False
 
 

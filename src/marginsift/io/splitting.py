@@ -63,15 +63,14 @@ class Rows:
         self._parts = repeatable(lambda: _split(path, texts, separator, width, skipped, keep_empty, threads))
         self.width, self.start, self.stop, above = width, 0, 0, 0
         self.first: tuple[int, list[str]] = (0, [])
-        self.last = self.first
-        """The line and the cells of the first row, and of the last."""
+        """The line and the cells of the first row."""
         for cells, lines in self._parts:
             empty = _empty_rows(cells) if keep_empty else np.empty(0, int)
             count = len(lines) - np.sum(empty == np.arange(len(lines) - len(empty), len(lines)))
             if len(lines) and not above:
-                self.first = _row(cells, lines, 0)
+                self.first = int(lines[0]), [column[0].as_py() for column in cells.columns]
             if count:
-                self.stop, self.last = above + int(count), _row(cells, lines, count - 1)
+                self.stop = above + int(count)
             above += len(lines)
 
     def __len__(self) -> int:
@@ -91,10 +90,6 @@ class Rows:
     def column(self, index: int) -> Iterator[pa.ChunkedArray]:
         """One column of each part."""
         return (cells.column(index) for cells, _ in self)
-
-
-def _row(cells: pa.Table, lines: np.ndarray, row: int) -> tuple[int, list[str]]:
-    return int(lines[row]), [column[row].as_py() for column in cells.columns]
 
 
 def _split(

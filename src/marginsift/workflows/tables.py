@@ -22,6 +22,7 @@ from marginsift.parallel import thread_count
 
 SCENE_OPTIONS = ("labels", "layer", "unlabelled", "mask", "invert_mask", "nodata", "legend", "design")
 UNNAMED = r"|Unnamed: \d+"
+_TOTAL = re.compile(r"(?i)\s*(grand |sub)?(totals?|sum|mean|average):?\s*")
 
 
 def sample_table(paths: Sequence[Path], options: TrainOptions, notify: Notify) -> Samples:
@@ -35,6 +36,11 @@ def sample_table(paths: Sequence[Path], options: TrainOptions, notify: Notify) -
     cells = {index: table.labels(index, threads) for index in (label, group, bag) if index is not None}
     present = {index: ~np.isnan(values) for index, values in features.items()}
     kept = _complete_rows(table, present | {i: filled for i, (_, filled) in cells.items()}, "dropped", notify)
+    if kept[-1] and _ends_in_totals(table, features.values()):
+        notify(
+            f"{path}: {table.row(len(kept) - 1)} was left out, as it holds the sums or means of the others."
+        )
+        kept[-1] = False
     rows = np.flatnonzero(kept)
     X = np.column_stack([values if len(rows) == len(kept) else values[rows] for values in features.values()])
     codes = {index: pd.factorize(values[rows]) for index, (values, _) in cells.items()}
@@ -83,6 +89,25 @@ def table_inputs(table: Table, label: int, features: list[int], X: np.ndarray) -
         value_ranges(X[:: len(X) // 100_000 | 1]),
         label_column=label,
     )
+
+
+def _ends_in_totals(table: Table, features: Iterable[np.ndarray]) -> bool:
+    """Whether the last row has a word such as 'Total' to itself, and numbers that bear the word out."""
+
+    def is_named(index: int) -> bool:
+        if not _TOTAL.fullmatch(str(table.cells.column(index)[-1].as_py())):
+            return False
+        words = table.labels(index)[0]
+        return words[-1] not in words[:-1]
+
+    def is_total(values: np.ndarray) -> bool:
+        above = values[:-1][~np.isnan(values[:-1])]
+        return (
+            len(above) > 1
+            and np.isclose(values[-1], [above.sum(), above.mean()], 0.01, 0.01 * above.std()).any()
+        )
+
+    return any(map(is_named, range(len(table.names)))) and all(map(is_total, features))
 
 
 def _row_hashes(columns: Iterable[np.ndarray]) -> np.ndarray:
@@ -190,7 +215,7 @@ def _feature_columns(
             raise InputError(f"{column} has no name, as an index would. Leave it out {remedy}, or name it.")
         if name and uses[name] > 1:
             raise InputError(f"{column} shares its name with another. Give each column its own.")
-        if counts_rows([values]):
+        if counts_rows([values]) or counts_rows([values[:-1]]):  # The last row may hold totals.
             raise InputError(f"{column} only counts the rows. Leave it out {remedy}.")
         features[index] = values
     if not features:
