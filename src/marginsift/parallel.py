@@ -8,7 +8,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
@@ -82,13 +82,14 @@ def map_ahead(
 ) -> Generator[Result, None, None]:
     """Yield `function(item)` in order, while `workers` other threads compute a few results ahead.
 
-    With no workers the caller computes them. Close the generator to end early: that sets `stopped`, which
-    a long function should watch, and waits for the items that have begun.
+    With no workers the caller computes them. Close the generator to end early: that sets `stopped`, and
+    waits for the items that have begun. A long function should watch it, or call `stop_if_cancelled`.
     """
     if not workers:
         yield from map(function, items)
         return
-    pool = ThreadPoolExecutor(workers, thread_name_prefix="marginsift-ahead")
+    stopped = stopped or threading.Event()
+    pool = ThreadPoolExecutor(workers, "marginsift-ahead", setattr, (_ahead, "stopped", stopped))
     waiting: deque[Future[Result]] = deque()
     try:
         for item in items:
@@ -98,9 +99,17 @@ def map_ahead(
         while waiting:
             yield waiting.popleft().result()
     finally:
-        if stopped:
-            stopped.set()
+        stopped.set()
         pool.shutdown(cancel_futures=True)
+
+
+def stop_if_cancelled() -> None:
+    """End work that `map_ahead` no longer wants. Ctrl-C itself reaches only the main thread."""
+    if hasattr(_ahead, "stopped") and _ahead.stopped.is_set():
+        raise CancelledError
+
+
+_ahead = threading.local()
 
 
 @contextmanager

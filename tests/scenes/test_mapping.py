@@ -19,7 +19,7 @@ from marginsift.io import maps
 from marginsift.io.grid import blocks
 from marginsift.io.scene import open_scene
 from marginsift.model import Model
-from marginsift.parallel import map_ahead
+from marginsift.parallel import map_ahead, stop_if_cancelled
 from marginsift.scenes import blocks as block_module
 from marginsift.scenes import mapping
 from marginsift.scenes.blocks import BlockJob, on_threads
@@ -172,7 +172,7 @@ def test_memory_grows_neither_with_the_scene_nor_past_the_budget(model, tmp_path
 
 
 class EndlessJob:
-    """Its first block is quick, and the others report progress until that stops them."""
+    """Its first block is quick. The others last until reporting progress, or asking, stops them."""
 
     def __init__(self):
         self.stopped, self.begun = [], threading.Semaphore(0)
@@ -186,7 +186,10 @@ class EndlessJob:
         self.begun.release()
         try:
             for _ in range(10_000):
-                progress(mapping.Progress("Predicting", 0.5))
+                if window.col_off == 1:
+                    progress(mapping.Progress("Predicting", 0.5))
+                else:
+                    stop_if_cancelled()
                 time.sleep(0.001)
         except CancelledError:
             self.stopped.append(window.col_off)

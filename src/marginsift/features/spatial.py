@@ -7,6 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from marginsift.features.layers import Core, Layers
+from marginsift.parallel import stop_if_cancelled
 
 STRENGTHS = {
     "light": ([[5, 0.5]], 48),
@@ -104,6 +105,7 @@ class Spatial(Layers):
         image[is_empty] = 0
         features = np.zeros((*is_empty[core].shape, self.projection.shape[1]))
         for setting, axes in zip(self.filters, np.split(self.projection, len(self.filters)), strict=True):
+            stop_if_cancelled()
             features += smooth(image, steps, *setting)[core] @ axes
         features[is_empty[core]] = np.nan
         return np.moveaxis(features, 2, 0)

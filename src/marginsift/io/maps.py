@@ -153,7 +153,9 @@ def create_map(
         if has_palette:
             dataset.write_colormap(1, {nodata: (0, 0, 0, 0)} | dict(zip(values, colours, strict=True)))
         if not _is_png(path) and (factors := _overview_factors(grid)):
-            dataset.build_overviews(factors, Resampling.nearest)  # of an empty map, to make room for them
+            # Those of the empty map only make room, and need not fill the cache.
+            with rasterio.Env(GDAL_CACHEMAX=2**23):
+                dataset.build_overviews(factors, Resampling.nearest)
         yield dataset
 
     root, sidecar = Element("PAMDataset"), path.with_name(f"{path.name}.aux.xml")

@@ -4,7 +4,7 @@ import threading
 import warnings
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from rasterio.windows import Window
 from marginsift.features.class_blocks import NODATA, index_type
 from marginsift.io.scene import Scene
 from marginsift.model import Model
-from marginsift.parallel import Progress, ProgressCallback, map_ahead
+from marginsift.parallel import Progress, ProgressCallback, map_ahead, one_blas_thread
 from marginsift.scenes.preview import Thinning
 from marginsift.scenes.tiles import read_features
 
@@ -46,7 +46,8 @@ class BlockJob(NamedTuple):
     ) -> MappedBlock:
         n_classes, shape = len(self.model.classes_), (window.height, window.width)
         kept = self.thinning.bands if self.thinning else []
-        values, features = read_features(self.scene, window, self.bands, self.model.layers, kept)
+        with one_blas_thread() if self.model.layers else nullcontext():
+            values, features = read_features(self.scene, window, self.bands, self.model.layers, kept)
         shown = self.thinning.take(window, values) if self.thinning else None
         features = features.reshape(len(features), -1)
         is_valid = ~np.isnan(features).any(axis=0)

@@ -22,7 +22,7 @@ from marginsift.scenes.blocks import BlockJob, MapBlocks, on_threads
 from marginsift.scenes.cleaning import Drafts
 from marginsift.scenes.preview import Preview
 
-_CACHES = ((64 * 2**20, 64), (256 * 2**20, 16))
+_CACHES = ((8 * 2**20, 512), (64 * 2**20, 64), (256 * 2**20, 16))
 """The sizes of GDAL's cache that are tried in turn, each with the fewest rows of a window."""
 
 
@@ -105,12 +105,13 @@ def _layout(scene: Scene, layers: Layers | None, depth: int) -> tuple[list[Windo
     each window anew. Then they are lower and wider.
     """
     side = layers.tile if layers else block_side(depth)
+    mask_bytes = 2 * scene.grid.width if scene.area else 0  # in each row, should it be a striped raster
     # Two rows of windows can be under way at once.
     fitting = (
         (rows, cache_bytes)
         for cache_bytes, least_rows in _CACHES
         for rows in (side >> halvings for halvings in range((side // min(least_rows, side)).bit_length()))
-        if not layers and 2 * scene.shared_bytes(rows, side) <= cache_bytes
+        if not layers and 2 * (scene.shared_bytes(rows, side) + rows * mask_bytes) <= cache_bytes
     )
     rows, cache_bytes = next(fitting, (side, _CACHES[-1][0]))
     height, width, columns = scene.grid.height, scene.grid.width, side * side // rows

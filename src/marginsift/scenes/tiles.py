@@ -8,6 +8,7 @@ from rasterio.windows import Window
 from marginsift.features.layers import Layers
 from marginsift.io.grid import BLOCK_VALUES
 from marginsift.io.scene import Scene
+from marginsift.parallel import stop_if_cancelled
 
 
 def read_features(
@@ -32,6 +33,9 @@ def read_features(
             own = np.s_[first - start : last - start, left - columns.start : right - columns.start]
             values[:, first - top : last - top] = strip[list(kept), *own]
         reduced.append(layers.reduce(strip))
-    features = layers.compute(np.concatenate(reduced, axis=1), core)
+        stop_if_cancelled()
+    framed = np.concatenate(reduced, axis=1)
+    del reduced, strip
+    features = layers.compute(framed, core)
     top, left = top % layers.tile, left % layers.tile
     return values, features[:, top : top + window.height, left : left + window.width]
