@@ -75,6 +75,7 @@ def test_sprinkled_labels_get_a_filter_that_beats_the_pixels(tmp_path):
 def test_a_filter_that_does_not_help_is_left_out(command):
     summary = command.json("train", "scene.tif", *LABELS, "--features", "spatial", "-o", "m.msift")
     assert summary["smoothing"] == "none"
+    assert "--majority 5" in summary["notices"][-1]
     assert marginsift.load("m.msift").layers is None
 
 
@@ -135,3 +136,31 @@ def test_sample_asks_for_labels_with_a_model_of_surroundings(command):
     command("train", "scene.tif", *LABELS, *RECIPES["spatial"], "-o", "m.msift")
     assert command("sample", "m.msift", "scene.tif", "--count", 5, "-o", "points.gpkg") == 0, command.err
     assert pyogrio.read_info("points.gpkg")["features"] == 5
+
+
+def test_a_table_of_bags_is_scored_by_its_bags(command):
+    bags = np.arange(600) // 10
+    X = np.random.default_rng(0).normal(size=(600, 2))
+    X[10::20] += 8  # one row in each odd bag
+    np.savetxt("bags.csv", np.c_[bags, X, bags % 2], "%g", ",", header="bag,a,b,y", comments="")
+    training = workflows.train("bags.csv", "m.msift", classifier="mi-svm", bags="bag").model.training
+    assert training["overall_accuracy"] == 1
+    assert f"Tested on {training['n_test']} of 60 bags" in training["test_design"]
+    assert training["tuned"] == ["C", "gamma"]
+
+
+def test_the_printed_choice_names_the_same_columns_where_names_are_numbers(command):
+    X = np.random.default_rng(0).normal(size=(300, 6))
+    np.savetxt("a.csv", np.c_[X[:, 1] > X[:, 3], X], "%g", ",", header="y,1,2,3,4,5,6", comments="")
+    options = {"field": "y", "header": 1, **FIXED}
+    listed = workflows.train("a.csv", "a.msift", bands=2, **options).notices[-1].split()[-1]
+    assert workflows.train("a.csv", "b.msift", bands=listed, **options).model.inputs.used == [1, 3]
+
+
+def test_a_class_that_the_buffer_takes_out_of_the_test_is_named(tmp_path):
+    labels = np.zeros((96, 96), int)
+    labels[:8, :8], labels[20::20, :30], labels[20::20, 50:] = 1, 2, 3
+    labels[21::20], labels[22::20] = labels[20::20], labels[20::20]
+    result = trained_on(noisy_fields()[0], labels, tmp_path, features="objects", **FIXED)
+    assert result.notices[-1].endswith("lie near training pixels: 1.")
+    assert np.sum(result.model.training["error_matrix"]) > 0

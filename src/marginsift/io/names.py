@@ -42,6 +42,15 @@ def find_all(source: object, names: Sequence[str], wanted: Sequence[str], noun: 
     return found
 
 
+def as_list(names: Sequence[str], positions: Sequence[int]) -> str:
+    """Text that `find_all` reads as these positions: their numbers, unless one is another's name.
+
+    A lone number is written as a range, since `--bands` would take it for a count.
+    """
+    words = [(names[place] if str(place + 1) in names else "") or str(place + 1) for place in positions]
+    return f"{words[0]}-{words[0]}" if len(words) == 1 and words[0].isdecimal() else ",".join(words)
+
+
 def tidy(text: str) -> str:
     """Text without stray spaces, and with one encoding of each accent."""
     return unicodedata.normalize("NFC", " ".join(text.split()))

@@ -63,6 +63,11 @@ class Samples:
         """The groups of tuning's folds."""
         return self.units if self.tuning_units is None else self.tuning_units
 
+    @property
+    def file_names(self) -> list[str]:
+        """All bands or columns as users count them, which in a table is with its label."""
+        return self.inputs.names if self.table is None else self.table.names
+
 
 def present_classes(source: object, classes: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The classes that occur in `y`, of which there must be two, and `y` renumbered for them."""

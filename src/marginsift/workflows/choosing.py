@@ -1,5 +1,6 @@
 """Bands and features that are chosen with the training labels: `--bands COUNT` and `--features`."""
 
+import shlex
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from marginsift.features.layers import Layers
 from marginsift.features.objects import Objects
 from marginsift.features.spatial import STRENGTHS, Spatial
 from marginsift.io.limits import check_limit
+from marginsift.io.names import as_list
 from marginsift.io.scene import Scene
 from marginsift.model.samples import Samples
 from marginsift.model.scaling import Scaling
@@ -75,6 +77,8 @@ def choose_features(
         else:
             layers, verdict = _best_smoothing(samples, part, whitened, options, progress)
             notify(f"Smoothing: {verdict}. The folds were of {folds}.")
+            if layers is None and not getattr(options, "majority", None):
+                notify("So each pixel is classified alone. To clear the map of speckle, add --majority 5.")
     if layers is None:
         return samples
     count = len(pixels) * len(layers.names)
@@ -108,7 +112,8 @@ def _with_fewer_bands(
     )
     ranges = None if inputs.ranges is None else inputs.ranges[:, kept]
     inputs = replace(inputs, used=[inputs.used[place] for place in kept], ranges=ranges)
-    notify(f"Chosen without the test data: --bands {','.join(str(place + 1) for place in inputs.columns)}")
+    listed = shlex.quote(as_list(samples.file_names, inputs.columns))
+    notify(f"Chosen without the test data: --bands {listed}")
     return replace(samples, X=samples.X[:, kept], inputs=inputs)
 
 

@@ -12,6 +12,8 @@ from marginsift.classifiers.c45 import C45Classifier
 from marginsift.classifiers.compact import CompactSVC
 from marginsift.classifiers.folds import stratified_sample
 from marginsift.classifiers.svc import SVC
+from marginsift.engine.alternation import Bags
+from marginsift.engine.one_against_rest import OneAgainstRest
 from marginsift.engine.probability import fit_sigmoids
 from marginsift.engine.rows import distinct_rows
 from marginsift.errors import InputError, Notify, listing
@@ -72,22 +74,28 @@ def learn(
     seen, final = ~split.test, ~split.test | split.refit
     learner.samples = samples = choose_features(samples, scene, seen, options, progress, notify)
     if scene and samples.features in ("objects", "spatial") and split.refit:
-        split = _apart_from_training(samples, split, scene.grid.width)
+        split = _apart_from_training(samples, split, scene.grid.width, notify)
     test, parameters = split.test, learner.tune(seen)
     n_mapped = scene.grid.height * scene.grid.width if scene else 0
     if (budget := learner.set_budget(seen, parameters, int(final.sum()), n_mapped)).reason:
         notify(budget.reason)
     is_trial = bool((final & test).any())
     fit = trial = learner.fit(seen if is_trial else final, parameters, is_final=not is_trial)
-    predicted = np.empty(0, np.intp)
+    scored, predicted, design = np.flatnonzero(test), np.empty(0, np.intp), split.design
     if test.any():
-        X_test = trial.scaling.apply(samples.X[test])
-        predicted = trial.model.machine.predict(X_test, learner.threads, learner.stage("Testing"))
+        X_test, machine = trial.scaling.apply(samples.X[test]), trial.model.machine
+        if isinstance(machine, OneAgainstRest) and samples.bags is not None and samples.pixels is None:
+            # A table gives the class of each bag, which most of its rows need not have.
+            _, first, numbers = np.unique(samples.bags[test], return_index=True, return_inverse=True)
+            predicted = Bags(numbers).reduce(np.maximum, machine.scores(X_test, learner.threads)).argmax(1)
+            scored, design = scored[first], f"{design} The accuracy is that of whole bags."
+        else:
+            predicted = machine.predict(X_test, learner.threads, learner.stage("Testing"))
     if is_trial:
         fit = replace(learner.fit(final, parameters, is_final=True), trial=trial)
 
     model = fit.model
-    training = describe_test(samples.y[test], predicted, len(samples.classes), split.design) | {
+    training = describe_test(samples.y[scored], predicted, len(samples.classes), design) | {
         "n_samples": np.bincount(samples.y).tolist(),
         "n_trained": len(fit.rows),
         **({} if options.classifier == "svm" else model.training),
@@ -105,7 +113,7 @@ def learn(
         training["smoothing"] = samples.layers.strength if isinstance(samples.layers, Spatial) else "none"
     if test.any():
         training["intervals"] = unit_intervals(
-            samples.y[test], predicted, samples.units[test], len(samples.classes)
+            samples.y[scored], predicted, samples.units[scored], len(samples.classes)
         )
     if options.select:
         before, after = np.bincount(samples.y[final]), np.bincount(samples.y[fit.rows])
@@ -146,8 +154,7 @@ class Learner:
         self.samples, self.options, self.progress = samples, options, progress
         self.threads = thread_count(options.jobs)
         self.scale = "none" if options.classifier == "c45" else options.scale
-        is_bagged = options.classifier == "mi-svm"  # whose C is the paper's
-        wanted = {"C": not (options.c or is_bagged), "gamma": not options.gamma, "bag_size": is_bagged}
+        wanted = {"C": not options.c, "gamma": not options.gamma, "bag_size": options.classifier == "mi-svm"}
         # Any class may spill into the polygons of another. The bags of a table have a positive class.
         self._is_symmetric = samples.bags is None or samples.pixels is not None
         self.tunable = [name for name in wanted if wanted[name]]
@@ -300,7 +307,7 @@ def split_by_unit(samples: Samples, seed: int, notify: Notify) -> Split:
     )
 
 
-def _apart_from_training(samples: Samples, split: Split, width: int) -> Split:
+def _apart_from_training(samples: Samples, split: Split, width: int, notify: Notify) -> Split:
     """The split without the test pixels that lie near a training pixel, or in one's object."""
     test, apart = split.test, split.test.copy()
     if samples.pixels is None or not test.any():
@@ -312,6 +319,13 @@ def _apart_from_training(samples: Samples, split: Split, width: int) -> Split:
     if samples.features == "objects":
         objects, more = distinct_rows(samples.X)[1], " or in its object"
         apart &= ~np.isin(objects, objects[~test])
+    if apart.sum() == test.sum():
+        return split
+    if len(untested := np.setdiff1d(samples.y[test], samples.y[apart])):
+        notify(
+            "Trained but not tested, since all their test pixels lie near training pixels: "
+            f"{listing(samples.classes[untested], 30)}."
+        )
     return Split(
         apart,
         f"{split.design} Of those test pixels, {np.sum(test & ~apart):,} were not scored, since they lie "

@@ -11,7 +11,7 @@ from marginsift.assessment import ErrorMatrix, hold_out
 from marginsift.band_options import BandOptions
 from marginsift.errors import InputError, Notices, Notify, counted, listing
 from marginsift.io.files import PathLike, input_paths, staging
-from marginsift.io.names import describe
+from marginsift.io.names import as_list, describe
 from marginsift.io.wavelengths import named_wavelength
 from marginsift.model.legend import Legend
 from marginsift.model.samples import Samples
@@ -116,12 +116,8 @@ def bands(
     """
     from marginsift.report.bands import write_bands
 
-    settings, paths, notices, report = (
-        BandOptions(**options),
-        input_paths(data),
-        Notices(notify),
-        Path(output),
-    )
+    settings, paths = BandOptions(**options), input_paths(data)
+    notices, report = Notices(notify), Path(output)
     if report.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{report}: the report is a web page, so give it a name that ends in .html.")
     with staging([report], [*paths, settings.labels, settings.mask], overwrite=settings.overwrite) as scratch:
@@ -130,7 +126,7 @@ def bands(
         ranking = _ranking(samples, _choose(samples, slice(None), count, settings, progress))
         accuracy, design = _test(samples, count, settings, progress, notices)
         verdict = _verdict(ranking, accuracy, _noun(samples))
-        listed = _listed(samples, sorted(ranking.band[ranking.chosen]))
+        listed = as_list(samples.file_names, sorted(ranking.band[ranking.chosen] - 1))
         found = BandRanking(
             ranking.reset_index(drop=True), listed, accuracy, design, verdict, [report], notices
         )
@@ -156,11 +152,6 @@ def _noun(samples: Samples) -> str:
     return "band" if samples.table is None else "column"
 
 
-def _names(samples: Samples) -> list[str]:
-    """All names as users count them, which in a table is with its label."""
-    return samples.inputs.names if samples.table is None else samples.table.names
-
-
 def _count(source: Path, samples: Samples, options: BandOptions, notify: Notify) -> int:
     """How many to choose, once the constant ones are named."""
     noun, is_constant = _noun(samples), np.ptp(samples.X, axis=0) == 0
@@ -169,7 +160,7 @@ def _count(source: Path, samples: Samples, options: BandOptions, notify: Notify)
         raise InputError(f"{source}: every {noun} is constant under the labels. Check the data and --nodata.")
     if is_constant.any():
         places = np.compress(is_constant, samples.inputs.columns)
-        constant = listing((describe(_names(samples), place, noun) for place in places), 30)
+        constant = listing((describe(samples.file_names, place, noun) for place in places), 30)
         notify(f"Left out for being constant under the labels: {constant}.")
     if (options.band_count or 0) > n_live:
         raise InputError(
@@ -215,13 +206,6 @@ def _ranking(samples: Samples, choice: "Choice") -> "pd.DataFrame":
         "chosen": np.isin(np.arange(len(subspaces)), chosen),
     }
     return pd.DataFrame(columns)[subspaces >= 0].sort_values("rank")
-
-
-def _listed(samples: Samples, numbers: list[int]) -> str:
-    """Numbers, except where one would be read as another's name. A lone number would be read as a count."""
-    names = _names(samples)
-    words = [(names[n - 1] if str(n) in names else "") or str(n) for n in numbers]
-    return f"{words[0]}-{words[0]}" if len(words) == 1 and words[0].isdecimal() else ",".join(words)
 
 
 def _test(
