@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -31,6 +32,17 @@ def whole_fields(seeds=SEEDS):
     _row("Indian Pines, 7 classes", cube, [field_split(cube, seed) for seed in seeds])
 
 
+def majority(seeds=SEEDS):
+    """What `--majority 5` adds to the pixel SVM, which is the model that tuning picks on whole fields."""
+    cube, scores = indian_pines(drop_bad_bands=False), []
+    for train, test in (field_split(cube, seed) for seed in seeds):
+        model = _trained(cube, train, majority=5)
+        scores.append([_measures(cube, test, each)[0] for each in (replace(model, cleanup=None), model)])
+    pixels, cleaned = np.transpose(scores)
+    heading("Whole fields held out, in %", "pixel SVM", "with --majority 5", "gain, with its standard error")
+    row(_spread(pixels), _spread(cleaned), _gain(cleaned - pixels))
+
+
 def _heading(title):
     measures = ("overall", "average", "kappa", "strength", "pixel SVM", "gain, with its standard error")
     heading(f"{title}: mean and standard deviation, in %", "training", *measures, "nearest pixel")
@@ -39,29 +51,39 @@ def _heading(title):
 def _row(name, cube, splits):
     spatial, strengths = zip(*(_scores(cube, *split, "spatial") for split in splits), strict=True)
     spatial, pixels = np.array(spatial), np.array([_scores(cube, *split, "bands")[0] for split in splits])
-    gain = spatial[:, 0] - pixels[:, 0]
     row(
         name,
         *map(_spread, spatial.T),
         ", ".join(f"{strength} {count}" for strength, count in Counter(strengths).most_common()),
         _spread(pixels[:, 0]),
-        f"{100 * gain.mean():+.1f} ± {100 * gain.std(ddof=1) / len(gain) ** 0.5:.1f}",
+        _gain(spatial[:, 0] - pixels[:, 0]),
         _spread([nearest_label(cube, *split) for split in splits]),
     )
 
 
 def _scores(cube, train, test, features):
+    model = _trained(cube, train, features=features)
+    return _measures(cube, test, model), model.training.get("smoothing")
+
+
+def _trained(cube, train, **options):
     labels = np.zeros(cube.values.shape[:2], np.uint8)
     labels.flat[cube.pixels[train]] = cube.y[train] + 1
     with TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         image, truth, model = (Path(folder, name) for name in ("cube.npy", "labels.npy", "model.msift"))
         np.save(image, cube.values)
         np.save(truth, labels)
-        result = workflows.train(image, model, labels=truth, features=features)
-    mapped = result.model.predict_image(cube.values).data.ravel()[cube.pixels[test]] - 1
+        return workflows.train(image, model, labels=truth, **options).model
+
+
+def _measures(cube, test, model):
+    mapped = model.predict_image(cube.values).data.ravel()[cube.pixels[test]] - 1
     matrix = ErrorMatrix.of(cube.y[test], mapped, cube.y.max() + 1)
-    scores = matrix.overall_accuracy, np.nanmean(matrix.producers_accuracy), matrix.kappa
-    return scores, result.model.training.get("smoothing")
+    return matrix.overall_accuracy, np.nanmean(matrix.producers_accuracy), matrix.kappa
+
+
+def _gain(gains):
+    return f"{100 * gains.mean():+.1f} ± {100 * gains.std(ddof=1) / len(gains) ** 0.5:.1f}"
 
 
 def _spread(values):
