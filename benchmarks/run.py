@@ -7,6 +7,7 @@ import assessing
 import bags
 import bands
 import buildings
+import cluster
 import compact
 import curve
 import estimators
@@ -72,6 +73,7 @@ PARTS = {
     "spatial-majority": spatial.majority,
     "compact": compact.accuracy,
     "compact-millions": compact.millions,
+    "cluster": cluster.billion_rows,
     "tile": tile.whole_tile,
     "long-tables": tile.long_tables,
 }

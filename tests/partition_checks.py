@@ -19,7 +19,7 @@ def write_folder(folder, frame, n_files=6):
 
 
 def gap_over_all_rows(machine, X, labels, bounds):
-    """LIBSVM's stopping measure in float64, after checking feasibility. Copies of a row share their bounds."""
+    """LIBSVM's stopping measure in float64, of a feasible solution. Copies of a row share their bounds."""
     owners = np.arange(len(machine.n_support)).repeat(machine.n_support)
     keys = np.vstack([np.column_stack([X, labels]), np.column_stack([machine.vectors, owners])])
     distinct, codes = np.unique(keys, axis=0, return_inverse=True)

@@ -8,9 +8,10 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
+from importlib import metadata
 from typing import Any, TypeVar
 
-import marginsift
 from marginsift.errors import InputError, MarginsiftError, Notify
 
 Item = TypeVar("Item")
@@ -91,7 +92,7 @@ def map_cluster(
         threads = sum(client.nthreads().values())
         share = max(threads // max(len(items), 1), 1) if isinstance(items, Sized) else 1
         for item in items:
-            task = (packed, pickle.dumps(item), share, marginsift.__version__)
+            task = (packed, pickle.dumps(item), share, _version())
             pending.append(client.submit(_marginsift_task, *task, pure=False))
             if len(pending) > min(_TASKS_FOR_A_THREAD * threads, _MOST_TASKS_AHEAD):
                 threads = sum(client.nthreads().values())  # workers come and go
@@ -118,13 +119,18 @@ def worker_threads() -> int:
     return int(get_worker().state.nthreads)
 
 
+@cache
+def _version() -> str:
+    return metadata.version("marginsift")
+
+
 def _marginsift_task(function: bytes, item: bytes, threads: int, version: str) -> Any:
     """Unpickling opens files, so it is done in the task, whose errors reach the user."""
     from distributed import get_worker
 
     worker = f"The Dask worker {get_worker().address}"
-    if version != marginsift.__version__:
-        raise MarginsiftError(f"{worker} has marginsift {marginsift.__version__}. Install {version} there.")
+    if version != _version():
+        raise MarginsiftError(f"{worker} has marginsift {_version()}. Install {version} there.")
     try:
         work, argument = pickle.loads(function), pickle.loads(item)
     except (MarginsiftError, OSError) as error:

@@ -173,7 +173,8 @@ def test_mistakes(command, monkeypatch):
 
 def test_dask_is_not_imported_unasked():
     code = (
-        "import sys, marginsift.workflows.partitioned, marginsift.workflows.jobs, marginsift.studies.comparison;"
+        "import sys, marginsift.workflows.partitioned, marginsift.workflows.jobs;"
+        "import marginsift.studies.comparison;"
         "assert not marginsift.cluster.client_for(True) and not {'dask', 'distributed'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], timeout=120, check=False).returncode == 0

@@ -79,7 +79,7 @@ class MachineClassifier(ClassifierMixin, BaseEstimator):
     def _lazily(self, method: str, X: Any) -> Any:
         check_is_fitted(self)
         frozen = copy(self)  # a later fit must not change the result
-        vars(frozen).update(
+        frozen.__dict__.update(
             progress=None, best_estimator_=None, n_jobs=1 if is_dask_backed(X) else self.n_jobs
         )
         in_pairs = method == "decision_function" and getattr(self, "decision_function_shape", "") == "ovo"

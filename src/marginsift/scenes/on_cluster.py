@@ -26,4 +26,4 @@ def cluster_for(model: Model, scene: Scene) -> MapBlocks | None:
 def _on_cluster(
     client: Any, job: BlockJob, windows: Sequence[Window], progress: ProgressCallback | None
 ) -> Generator[MappedBlock, None, None]:
-    return map_cluster(client, job, windows)
+    return map_cluster(client, job.__call__, windows)

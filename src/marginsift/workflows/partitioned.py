@@ -141,7 +141,7 @@ def _try_on_sample(
     size = budget.max_support
     fixed = replace(scaled, c=parameters["C"], gamma=parameters["gamma"], max_support=size, exact=not size)
     model = learn(samples, fixed, progress, notify, Split(test, design, refit=False))[0]
-    known = {"tuned": learner.tunable, "scale": options.scale}
+    known: dict[str, Any] = {"tuned": learner.tunable, "scale": options.scale}
     known |= {"accuracy_cost": budget.accuracy_cost} if size else {}
     return replace(model, training=model.training | known), budget
 
