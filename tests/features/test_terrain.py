@@ -38,6 +38,29 @@ def test_a_hilltop_is_kept():
     np.testing.assert_allclose(terrain(hill, 1.0), hill, atol=0.01)
 
 
+def test_pits_do_not_pull_the_terrain_down():
+    ground = 0.1 * np.indices((150, 150))[0]
+    surface = ground.copy()
+    surface[60:75, 60:80] += 6
+    rows, columns = np.random.default_rng(0).integers(150, size=(2, 100))
+    surface[rows, columns] = ground[rows, columns] - 15
+    np.testing.assert_allclose(terrain(surface, 1.0), ground, atol=0.15)
+
+
+def test_alleys_and_small_islands_are_no_pits():
+    houses = np.full((101, 101), 9.0)
+    houses[::20] = houses[:, ::20] = 0
+    np.testing.assert_allclose(terrain(houses, 1.0), 0)
+    assert terrain(np.pad([[3.0]], 20, constant_values=np.nan), 1.0)[20, 20] == 3
+
+
+def test_an_untagged_nodata_value_is_not_resampled_into_the_terrain(tmp_path):
+    heights = np.full((200, 200), 50.0)
+    heights[np.hypot(*np.indices(heights.shape) - 100) > 60] = -9999
+    found = derived(write_raster(tmp_path / "dsm.tif", heights, size=0.5), tmp_path, cell=0.37)
+    assert (np.nanmin(found), np.nanmax(found)) == pytest.approx((50, 50))
+
+
 def test_lowest_level_ignores_what_stands_on_the_ground():
     surface = np.array([[1.0, 1.2, np.nan], [5.0, np.nan, np.nan]])
     np.testing.assert_allclose(lowest_level(surface, 2), [[1.1, np.nan]])

@@ -14,6 +14,7 @@ from marginsift.errors import InputError
 NOISE = 0.3
 """The metres that a ground cell may lose to the first opening."""
 _LOWEST_BUILDING = 2.5
+_PIT_REACH, _MOST_PIT_CELLS = 8, 8
 _ONE_SIDED = 1e-6  # the weight of a direction that meets ground, if the opposite one does not
 
 
@@ -27,7 +28,7 @@ def schedule(cell: float, max_window: float = 40.0, slope: float = 0.3) -> list[
 
 def terrain_reach(cell: float, max_window: float) -> int:
     """The cells beyond which nothing changes `terrain`: a window each to open, regrow and interpolate."""
-    return 3 * schedule(cell, max_window)[-1][0] + 2
+    return 3 * schedule(cell, max_window)[-1][0] + 2 + _PIT_REACH
 
 
 def terrain(surface: np.ndarray, cell: float, max_window: float = 40.0, slope: float = 0.3) -> np.ndarray:
@@ -35,6 +36,7 @@ def terrain(surface: np.ndarray, cell: float, max_window: float = 40.0, slope: f
 
     The openings also shave hilltops and uphill borders, so a cell that is joined to the ground by a
     smooth path is given back. Other cells are interpolated linearly along rows, columns and diagonals.
+    So are pits: a few cells far below all around them, which are blunders and would pass for the ground.
 
     Parameters
     ----------
@@ -50,7 +52,7 @@ def terrain(surface: np.ndarray, cell: float, max_window: float = 40.0, slope: f
     Returns
     -------
     ndarray of shape (rows, columns)
-        Never above `surface`. NaN only in gaps that are far from any ground.
+        Never above `surface`, but in pits. NaN only in gaps that are far from any ground.
 
     References
     ----------
@@ -68,7 +70,8 @@ def terrain(surface: np.ndarray, cell: float, max_window: float = 40.0, slope: f
 
     if np.ndim(surface) != 2 or not (cell > 0 and 0 < max_window < math.inf and slope >= 0):
         raise InputError("Give heights of shape (rows, columns), and a positive cell, window and slope.")
-    surface = np.ascontiguousarray(surface, np.float64)
+    given, surface = np.ascontiguousarray(surface, np.float64), np.array(surface, np.float64, order="C")
+    _drop_pits(given, surface)
     is_ground, high = ~np.isnan(surface), np.where(np.isnan(surface), np.inf, surface)
     for side, allowance in schedule(cell, max_window, slope):
         # An opening with a square absorbs those with smaller ones, so each starts from the surface.
@@ -88,6 +91,22 @@ def terrain(surface: np.ndarray, cell: float, max_window: float = 40.0, slope: f
     ground = np.where(np.isnan(surface), np.nan, opened)
     _interpolate(surface, is_ground, side, ground)
     return np.where(ground > surface, surface, ground)
+
+
+@compiled
+def _drop_pits(z: np.ndarray, out: np.ndarray) -> None:
+    """An alley, or the ground seen through a wood, has more cells at its level than a pit."""
+    for row in range(z.shape[0]):
+        for column in range(z.shape[1]):
+            top, low, high = z[row, column] + _LOWEST_BUILDING, 0, 0
+            for r in range(max(row - _PIT_REACH, 0), min(row + _PIT_REACH + 1, z.shape[0])):
+                for c in range(max(column - _PIT_REACH, 0), min(column + _PIT_REACH + 1, z.shape[1])):
+                    low += z[r, c] <= top
+                    high += z[r, c] > top
+                if low > _MOST_PIT_CELLS:
+                    break
+            if low <= _MOST_PIT_CELLS and high > 10 * low:
+                out[row, column] = math.nan
 
 
 @compiled

@@ -20,6 +20,7 @@ from marginsift.io.raster import Raster
 from marginsift.io.scene import Scene
 
 _ON_EARTH = (-500, 9000)  # Heights beyond these metres are a nodata value that lacks its tag.
+_USUAL_NODATA = -9999.0  # Resampling would blend it into heights that look real.
 _UNITS = {
     "m": ("m", "metre", "metres", "meter", "meters"),
     "ft": ("ft", "foot", "feet", "international foot"),
@@ -127,7 +128,8 @@ class Heights(NamedTuple):
         check_placed(raster.path, raster.grid)
         declared = raster.dataset.units[raster.bands[0] - 1] or ""
         metres = height_metres(raster.path, declared, raster.grid.crs, options.height_unit, notify)
-        return cls(raster, metres or 1.0, _nodata(options), raster.bands[0], metres is None)
+        nodata = _USUAL_NODATA if _nodata(options) is None else _nodata(options)
+        return cls(raster, metres or 1.0, nodata, raster.bands[0], metres is None)
 
     def read(self, grid: Grid, window: Window) -> np.ndarray:
         """The metres (rows, columns) in a window of `grid`."""
