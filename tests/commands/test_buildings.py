@@ -16,7 +16,8 @@ from marginsift import load, workflows
 from marginsift.building_options import BuildingOptions
 from marginsift.errors import InputError, Notices, OutputError
 from marginsift.features.buildings import Buildings
-from marginsift.scenes import sites
+from marginsift.scenes import site_sampling, sites
+from marginsift.workflows import learning
 
 CELL = 0.5
 TOWN = make_town(200, CELL, 1)
@@ -51,12 +52,19 @@ def warped(source, path, crs):
     return write_raster(path, values, crs=crs, transform=place)
 
 
-def cloud(path, heights=DSM, *, left=LEFT, noise=()):
-    """A point in each cell. `noise` holds the class and withheld flag of points 50 m above the first."""
+def cloud(path, heights=DSM, *, left=LEFT, noise=(), crs=CRS, keys=()):
+    """A point in each cell. `noise` holds the class and withheld flag of points 50 m above the first.
+
+    With `keys`, which are pairs of a GeoTIFF key and its value, the file is LAS 1.2.
+    """
     laspy, pyproj = pytest.importorskip("laspy"), pytest.importorskip("pyproj")
-    header = laspy.LasHeader(point_format=6, version="1.4")
+    header = laspy.LasHeader(point_format=1 if keys else 6, version="1.2" if keys else "1.4")
     header.offsets, header.scales = (LEFT, TOP, 0), (0.001,) * 3
-    header.add_crs(pyproj.CRS(CRS))
+    header.add_crs(pyproj.CRS(crs))
+    for key, value in keys:
+        (record,) = header.vlrs.get("GeoKeyDirectoryVlr")
+        record.geo_keys.append(laspy.vlrs.known.GeoKeyEntryStruct(key, 0, 1, value))
+        record.geo_keys_header.number_of_keys += 1
     rows, columns = np.pad(np.indices(heights.shape).reshape(2, -1) + 0.5, ((0, 0), (len(noise), 0)), "edge")
     data = laspy.LasData(header)
     data.x, data.y = left + CELL * columns, TOP - CELL * rows
@@ -191,6 +199,29 @@ def test_feet_give_the_same_buildings(predict, site, tmp_path, way):
     np.testing.assert_allclose(footprints(output)[1:], expected, rtol=0.02)
 
 
+@pytest.mark.parametrize(
+    "declared",
+    [
+        {"crs": f"{CRS}+8228"},
+        {"keys": [(4096, 5703), (4099, 9002)]},
+        {"keys": [(4096, 8228)]},
+    ],
+)
+def test_feet_in_a_point_cloud(tmp_path, declared):
+    lidar = cloud(tmp_path / "feet.las", DSM / FOOT, **declared)
+    options = BuildingOptions(lidar=lidar, labels=lidar, cell=CELL)
+    with sites.open_site(options, tmp_path, Notices()) as (site, _):
+        assert site.surface.read(site.grid, site.grid.whole).mean() == pytest.approx(DSM.mean(), abs=0.1)
+
+
+def test_gaps_of_zero_get_a_warning(predict, tmp_path):
+    dsm = raster(tmp_path, "framed", np.pad(DSM[9:-9, 9:-9], 9))
+    assert "--nodata 0" in predict(dsm=dsm)[1]
+    assert "Warning" not in predict(dsm=dsm, nodata=0)[1]
+    coast = (DSM - np.median(DTM)).clip(0)
+    assert "Warning" not in predict(dsm=raster(tmp_path, "coast", coast))[1]
+
+
 def test_undeclared_feet_get_a_warning(predict, tmp_path):
     assert "--height-unit ft" not in predict()[1]
     assert "--height-unit ft" in predict(dsm=raster(tmp_path, "feet", DSM / FOOT))[1]
@@ -242,6 +273,39 @@ def test_without_near_infrared(train, site, tmp_path, bands, last):
     result, _ = train(ortho=raster(tmp_path, "rgb", ORTHO[:bands]) if bands else None)
     assert result.model.layers.names[-1] == last
     assert iou(result.outputs[0], site["dsm"]) > 0.85
+
+
+def test_an_infrared_image_tagged_as_true_colour_is_named(train, tmp_path):
+    with pytest.raises(InputError, match="red band seems to be near-infrared"):
+        train(ortho=raster(tmp_path, "cir", ORTHO[[3, 0, 1]]))
+
+
+def test_a_large_site_is_scored_on_all_held_out_pixels_of_some_tiles(train, tmp_path, monkeypatch):
+    def learn(samples, options, progress, notify, split, scene):
+        seen.append((samples.pixels, split.test))
+        return original(samples, options, progress, notify, split, scene)
+
+    def held_out(*arguments):
+        scored.extend(site_sampling.held_out_pixels(*arguments))
+        return scored
+
+    seen, scored, original = [], [], learning.learn
+    monkeypatch.setattr(Buildings, "tile", 32)
+    monkeypatch.setattr(learning, "learn", learn)
+    monkeypatch.setattr(sys.modules["marginsift.workflows.buildings"], "held_out_pixels", held_out)
+    mask = raster(tmp_path, "mask", np.indices(DSM.shape, np.uint8)[0] % 50)
+    training = train(mask=mask)[0].model.training
+    ((sampled, test),), (pixels, y) = seen, scored
+    assert not np.isin(sampled[~test], pixels).any()
+    np.testing.assert_array_equal(y, ROOFS.ravel()[pixels])
+    assert training["buildings"]["n_test"] == np.count_nonzero(pixels // 200 % 50) > 2 * training["n_test"]
+    assert training["buildings"]["after"]["iou"] > 0.85
+
+
+def test_the_size_of_the_model_can_be_set(train, site):
+    result, _ = train(max_support=40)
+    assert "40 support vectors" in result.model.description
+    assert iou(result.outputs[0], site["dsm"]) > 0.9
 
 
 def test_bplsh_gives_the_papers_pipeline(train, site):

@@ -1,7 +1,7 @@
 """LAS and LAZ point clouds, as the highest and the lowest point of each cell."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,8 @@ from marginsift.parallel import Progress, ProgressCallback
 
 _NOISE_CLASSES = (7, 18)
 _CHUNK_POINTS = 1_000_000
-_VERTICAL_UNITS_KEY, _UNIT_CODES = 4099, {9001: "m", 9002: "ft", 9003: "us-ft"}  # of GeoTIFF
+_VERTICAL_CRS_KEY, _VERTICAL_UNITS_KEY = 4096, 4099  # of GeoTIFF
+_UNIT_CODES = {9001: "m", 9002: "ft", 9003: "us-ft"}
 
 
 class Cloud:
@@ -41,9 +42,7 @@ class Cloud:
         step = np.sqrt((right - left) * (top - bottom) / self.count)
         self.grid = _over((left, bottom, right, top), step, crs)
         check_placed(path, self.grid)
-        keys = [key for record in header.vlrs.get("GeoKeyDirectoryVlr") for key in record.geo_keys]
-        codes = [key.value_offset for key in keys if key.id == _VERTICAL_UNITS_KEY]
-        metres = height_metres(path, _UNIT_CODES.get(codes[0], "") if codes else "", crs, height_unit, notify)
+        metres = height_metres(path, _declared_unit(header), crs, height_unit, notify)
         self._metres, self.is_assumed = metres or 1.0, metres is None
 
     def points(self, crs: CRS | None) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
@@ -77,6 +76,21 @@ class Cloud:
                 f"{self.path} is no LAS or LAZ file, or is truncated or damaged ({str(error)[:100]}). "
                 "Copy or download it again."
             ) from error
+
+
+def _declared_unit(header: Any) -> str:
+    """The unit of height in the GeoTIFF keys, by which files before LAS 1.4 give their CRS, or ''."""
+    import pyproj
+
+    records = header.vlrs.get("GeoKeyDirectoryVlr")
+    codes = {key.id: key.value_offset for record in records for key in record.geo_keys}
+    if unit := _UNIT_CODES.get(codes.get(_VERTICAL_UNITS_KEY, 0)):
+        return unit
+    with suppress(pyproj.exceptions.CRSError):
+        if (vertical := pyproj.CRS.from_epsg(codes.get(_VERTICAL_CRS_KEY, 0))).is_vertical:
+            unit = vertical.axis_info[-1].unit_name
+    # Files in feet often name the datum by the code of its metric CRS, which thus says nothing.
+    return unit if unit and unit != "metre" else ""
 
 
 def extent(clouds: Sequence[Cloud]) -> Grid:

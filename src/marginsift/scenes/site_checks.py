@@ -15,6 +15,10 @@ _SMOOTH, _ROUGH = 0.1, 0.4  # metres from a plane
 _SUSPECT_HEIGHT = 12.0
 _SWAPPED_INDEX = 0.15
 _FEWEST = 300
+_SWAPS = {
+    "nir": ("an NDVI", "red and near-infrared seem to be swapped. Check --red and --nir"),
+    "green": ("a green-red index", "the red band seems to be near-infrared. Check --red, --green and --nir"),
+}
 
 
 def check_site(site: Site, cell: float, options: SiteOptions, notify: Notify) -> None:
@@ -31,18 +35,23 @@ def check_site(site: Site, cell: float, options: SiteOptions, notify: Notify) ->
             "median, and does not rest on it. Check their units and datums, and that they are not swapped"
         )
     is_roof, is_tree = (height > _RAISED) & (rough < _SMOOTH), (height > _RAISED) & (rough > _ROUGH)
-    if site.colours and site.colours.leaf_band == "nir" and min(is_roof.sum(), is_tree.sum()) >= _FEWEST:
+    if site.colours and min(is_roof.sum(), is_tree.sum()) >= _FEWEST:
         index = normalised_difference(*values[1:3])
         roofs, trees = np.median(index[is_roof]), np.median(index[is_tree])
         if trees < min(roofs, 0) - _SWAPPED_INDEX:
+            name, cause = _SWAPS[site.colours.leaf_band]
             problem = (
-                f"{options.ortho}: what is tall and rough has an NDVI of {trees:.2f}, below that of what is "
-                f"smooth ({roofs:.2f}), so red and near-infrared seem to be swapped. Check --red and --nir"
+                f"{options.ortho}: what is tall and rough has {name} of {trees:.2f}, below that of what is "
+                f"smooth ({roofs:.2f}), so {cause}"
             )
     if problem and not options.force:
         raise InputError(f"{problem}, or add --force to go on.")
     if problem:
         notify(f"{problem}.")
+
+    is_zero = values[-1] == 0
+    if is_zero.sum() >= _FEWEST and np.all(np.abs(values[-1][~is_zero]) > _RAISED):
+        notify(f"Warning: {site.name} has heights of 0, far from all others. For gaps, add --nodata 0.")
 
     raised = height[height > _RAISED]
     if not len(raised):

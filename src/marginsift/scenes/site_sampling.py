@@ -1,6 +1,9 @@
 """The features of a site under its labels, however many pixels those cover."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from rasterio.windows import Window
 
 from marginsift.assessment.units import spatial_blocks
 from marginsift.building_options import BuildingOptions
@@ -45,6 +48,20 @@ def sample_site(
         pixels=pixels,
         layers=layers,
     )
+
+
+def held_out_pixels(
+    site: Site, samples: Samples, test: np.ndarray, windows: Sequence[Window], options: BuildingOptions
+) -> tuple[np.ndarray, np.ndarray]:
+    """Every labelled pixel of the test's blocks, and its class, in `windows` within the samples' extent."""
+    assert samples.pixels is not None
+    with open_truth(options, site.grid, lambda _: None) as truth:
+        labels = [(window, truth(window)) for window in windows]
+    pixels = np.concatenate([site.grid.indices(window, classes >= 0) for window, classes in labels])
+    y = np.concatenate([classes[classes >= 0] for _, classes in labels])
+    units = spatial_blocks(np.concatenate([pixels, samples.pixels]), site.grid.width)[0][: len(pixels)]
+    is_held = np.isin(units, samples.units[test])
+    return pixels[is_held], y[is_held]
 
 
 def _draw(

@@ -24,7 +24,7 @@ from marginsift.scenes.feature_rasters import write_features
 from marginsift.scenes.mapping import map_scene
 from marginsift.scenes.preview import Preview
 from marginsift.scenes.site_checks import check_site
-from marginsift.scenes.site_sampling import sample_site
+from marginsift.scenes.site_sampling import held_out_pixels, sample_site
 from marginsift.scenes.sites import open_site, widened
 from marginsift.workflows.cleaning import cleanup_of
 from marginsift.workflows.result import Result
@@ -196,7 +196,8 @@ def _learn(
         return model
     tested = replace(model, machine=fit.trial.model.machine, scaling=fit.trial.scaling)
     scores = _score(tested, cleanup, site, layers, samples, split.test, options)
-    if (scores["after"]["iou"] or 0) < _POOR_IOU:
+    (_, wrong), (missed, right) = model.training["error_matrix"]  # The tiles scored may hold no building.
+    if right < _POOR_IOU * (right + wrong + missed):
         notify(
             "The map agrees poorly with the labels on held-out blocks. Check that every building in the "
             "labelled area has a footprint (see --area), and that the footprints lie on the roofs."
@@ -217,6 +218,10 @@ def _score(
     assert samples.pixels is not None
     grid, truth = site.grid, samples.y[test]
     tiles = list(grid.gather(samples.pixels[test], layers.tile))
+    if len(tiles) > _MOST_SCORED_TILES:  # The sample lies thin, so a few tiles give all their test pixels.
+        chosen = np.random.default_rng(options.seed).permutation(len(tiles))[:_MOST_SCORED_TILES]
+        pixels, truth = held_out_pixels(site, samples, test, [tiles[i][0] for i in chosen], options)
+        tiles = list(grid.gather(pixels, layers.tile))
     # The clean-up of a pixel depends on no class further away than this, but for a long, thin patch.
     reach = (
         3 * cleanup.opening
@@ -225,15 +230,15 @@ def _score(
         + min(cleanup.min_patch, _PATCH_REACH)
     )
     cases = []
-    for index in np.random.default_rng(options.seed).permutation(len(tiles))[:_MOST_SCORED_TILES]:
-        window, members, places = tiles[index]
+    for window, members, places in tiles:
         mapped, inner = widened(window, reach, grid)
         read, core = widened(mapped, layers.margin, grid)
         features = layers.compute(site.read(read, site.bands), core)
         valid = ~np.isnan(features).any(axis=0)
         classes = np.full(valid.shape, -1)
         classes[valid] = model.classify(features[:, valid].T, False, thread_count(options.jobs))[0]
-        cases.append([truth[members], classes[inner][places], cleanup.apply(classes)[inner][places]])
+        case = np.array([truth[members], classes[inner][places], cleanup.apply(classes)[inner][places]])
+        cases.append(case[:, valid[inner][places]])
     reference, before, after = np.hstack(cases)
     return {
         "n_test": len(reference),
