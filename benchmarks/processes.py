@@ -35,8 +35,11 @@ def run(command, folder, **environment):
     """Seconds and standard output of a process."""
     start = time.perf_counter()
     result = subprocess.run(
-        command, cwd=folder, env={**os.environ, **environment}, check=True, capture_output=True, text=True
+        command, cwd=folder, env={**os.environ, **environment}, check=False, capture_output=True, text=True
     )
+    if result.returncode:
+        print(result.stderr, file=sys.stderr)
+    result.check_returncode()
     return time.perf_counter() - start, result.stdout
 
 
