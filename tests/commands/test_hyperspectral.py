@@ -164,3 +164,12 @@ def test_a_class_that_the_buffer_takes_out_of_the_test_is_named(tmp_path):
     result = trained_on(noisy_fields()[0], labels, tmp_path, features="objects", **FIXED)
     assert result.notices[-1].endswith("lie near training pixels: 1.")
     assert np.sum(result.model.training["error_matrix"]) > 0
+
+
+def test_no_accuracy_is_given_where_the_buffer_leaves_a_handful_of_pixels(tmp_path):
+    cube, classes = (each[:60, :60] for each in noisy_fields())
+    labels = classes * (np.random.default_rng(1).random(classes.shape) < 0.08)
+    result = trained_on(cube, labels, tmp_path, features="objects", **FIXED)
+    assert result.overall_accuracy is None
+    assert "too few to test on" in result.model.training["test_design"]
+    assert result.model.training["n_trained"] == np.count_nonzero(labels)

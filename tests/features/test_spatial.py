@@ -62,6 +62,12 @@ def test_tiles_leave_no_seam(strength):
     np.testing.assert_allclose(recipe.transform(cube), np.moveaxis(whole, 0, 2), atol=2e-3)
 
 
+def test_a_cube_of_many_bands_is_not_read_many_times_over():
+    recipe = Spatial.fit(np.random.default_rng(0).random((50, 425)), "strong")
+    rows, _ = recipe.around(1024, 1024, 4096, 4096)[0]
+    assert ((rows.stop - rows.start) / recipe.tile) ** 2 < 4
+
+
 def test_whitening_gives_unit_variance_and_drops_constant_bands():
     cube = patchwork(60, 60, 6, side=6)[1]
     cube[..., 2] = 7

@@ -85,7 +85,7 @@ class Spatial(Layers):
 
     @property
     def tile(self) -> int:
-        return 512 if self.n_inputs <= 256 else 128
+        return 512
 
     @property
     def margin(self) -> int:

@@ -29,7 +29,7 @@ from marginsift.report.accuracy import unit_intervals
 from marginsift.workflows.budgeting import Budget, choose_budget, tune_on_growing_samples
 from marginsift.workflows.choosing import choose_features
 
-_FEWEST_TEST_UNITS = 20
+_FEWEST_TEST_UNITS = _FEWEST_TEST_PIXELS = 20
 _BUFFER = 5  # pixels
 _CALIBRATION_ROWS = 2000  # of each class
 
@@ -319,18 +319,18 @@ def _apart_from_training(samples: Samples, split: Split, width: int, notify: Not
     if samples.features == "objects":
         objects, more = distinct_rows(samples.X)[1], " or in its object"
         apart &= ~np.isin(objects, objects[~test])
-    if apart.sum() == test.sum():
+    n_apart, near = int(apart.sum()), f"lie within {_BUFFER} pixels of a training pixel{more}"
+    if n_apart == test.sum():
         return split
+    if n_apart < _FEWEST_TEST_PIXELS:
+        design = f"Of {test.sum():,} samples set aside, {test.sum() - n_apart:,} {near}."
+        return Split(np.zeros_like(test), f"{design} That leaves too few to test on.")
     if len(untested := np.setdiff1d(samples.y[test], samples.y[apart])):
         notify(
             "Trained but not tested, since all their test pixels lie near training pixels: "
             f"{listing(samples.classes[untested], 30)}."
         )
-    return Split(
-        apart,
-        f"{split.design} Of those test pixels, {np.sum(test & ~apart):,} were not scored, since they lie "
-        f"within {_BUFFER} pixels of a training pixel{more}.",
-    )
+    return Split(apart, f"{split.design} Only {n_apart:,} test pixels were scored, since the others {near}.")
 
 
 def _of_rbf(parameters: dict[str, Any]) -> dict[str, Any]:
