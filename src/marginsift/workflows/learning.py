@@ -91,6 +91,11 @@ def learn(
             scored, design = scored[first], f"{design} The accuracy is that of whole bags."
         else:
             predicted = machine.predict(X_test, learner.threads, learner.stage("Testing"))
+        if len(np.unique(predicted)) == 1 < len(np.unique(samples.y[test])):
+            notify(
+                f"Every test sample was given the class {samples.classes[predicted[0]]}, so the accuracy is "
+                "only that class's share. Check the labels and any clouds, or try --class-weight balanced."
+            )
     if is_trial:
         fit = replace(learner.fit(final, parameters, is_final=True), trial=trial)
 
