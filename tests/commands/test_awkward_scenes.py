@@ -24,6 +24,7 @@ from geodata import (
 from rasterio import warp
 
 from marginsift import load
+from marginsift.model.inputs import Inputs
 
 FIXED = "--c 10 --gamma 0.5"
 TRAINING = {
@@ -307,6 +308,12 @@ def test_bands_are_matched_by_wavelength(command, order, lengths, units, said):
     if "Error" in command.err:
         assert command(*line("predict", image="new.tif"), "--force") == 0
     np.testing.assert_array_equal(read_raster("out.tif")[0], truth() + 1)
+
+
+def test_bands_of_nearly_one_wavelength_are_told_apart():
+    names = ["2019.03", "2019.06", "2019.09"]  # months, which read as wavelengths
+    lengths = [float(name) for name in names[::-1]]
+    assert Inputs(names, [0, 1, 2]).match_wavelengths("new.tif", lengths, False, print) == [2, 1, 0]
 
 
 def test_a_model_of_a_few_bands_notices_a_reversed_or_turned_cube(command):

@@ -31,6 +31,24 @@ def assert_whole_scene(samples):
     np.testing.assert_array_equal(samples.y, truth().ravel())
 
 
+@pytest.mark.parametrize("form", ["npy", "v7"])
+def test_labels_that_a_pattern_took_into_the_image_are_refused(form):
+    cube, ids = write_array("cube", form, cube=CUBE), write_array("ids", form, ids=IDS)
+    with pytest.raises(InputError, match="both the labels and a file of the image"):
+        sample([cube, ids], ids)
+
+
+def test_a_band_and_its_labels_may_share_a_file():
+    path = write_array("both", "v7", red=CUBE[..., 0], ids=IDS)
+    np.testing.assert_array_equal(
+        sample(Path(f"{path}:red"), Path(f"{path}:ids"))[0].X[:, 0], CUBE[..., 0].ravel()
+    )
+
+
+def test_labels_may_be_one_layer():
+    assert_whole_scene(sample(write_array("cube", "npy", a=CUBE), write_array("ids", "npy", a=IDS[None]))[0])
+
+
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(("dtype", "order"), [("<u2", "C"), (">f4", "F")])
 def test_a_cube_and_its_labels(form, dtype, order):

@@ -44,7 +44,8 @@ class ArrayDataset:
                 held = variables(self._file, stack)
                 shapes = {name: variable.shape for name, variable in held.items()}
                 self._array = held[_choose(self._file, shapes, "".join(names), one_band)].load()
-            self._lay_out(path, not is_numpy, BANDS_FIRST in choices)
+            is_one_layer = is_numpy and one_band and self._array.shape[:1] == (1,)  # as rasterio reads labels
+            self._lay_out(path, not is_numpy, is_one_layer or BANDS_FIRST in choices)
             self.close = stack.pop_all().close
         self.indexes = list(range(1, self.count + 1))
         self.descriptions = self.nodatavals = [None] * self.count

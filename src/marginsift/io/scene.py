@@ -60,9 +60,15 @@ class Scene:
         """A pickled copy reads the same values, and gives no notices."""
         return self.__dict__ | {"_notify": Notices(None)}
 
-    @property
-    def files(self) -> list[Path]:
-        return [split_choices(raster.path)[0] for raster in self._rasters]
+    def includes(self, path: Path) -> bool:
+        """Whether this raster is one of the scene's. Another array of the same MATLAB file is not."""
+        file, choices = split_choices(data_file(path))
+        for raster in self._rasters:
+            own_file, own_choices = split_choices(raster.path)
+            is_other = is_array(file) and (len(raster.bands) > 1 or len({*choices, *own_choices}) > 1)
+            if file.exists() and file.samefile(own_file) and not is_other:
+                return True
+        return False
 
     @property
     def is_photo(self) -> bool:

@@ -145,7 +145,7 @@ class Inputs:
         in_order, by_rank = np.arange(len(own)), np.empty(len(own), int)
         by_rank[np.argsort(own, kind="stable")] = np.argsort(new, kind="stable")
         # Spectrometers overlap, so wavelengths need not rise: the order given is tried first.
-        for tolerance in (_ROUNDING_NANOMETRES, _OTHER_SENSOR * own):
+        for tolerance in (0, _ROUNDING_NANOMETRES, _OTHER_SENSOR * own):
             for places in (in_order, by_rank):
                 gaps = np.abs(new[places] - own)
                 if (gaps <= tolerance).all():

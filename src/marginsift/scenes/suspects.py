@@ -19,8 +19,7 @@ _CLEAR_GAIN = 0.15
 
 def refuse_labels_as_band(scene: Scene, labels: Path) -> None:
     """A pattern such as *.tif easily takes in the label raster, and the model would then copy it."""
-    path = Path(labels)
-    if not is_array(path) and path.exists() and any(path.samefile(own) for own in scene.files):
+    if scene.includes(Path(labels)):
         raise InputError(f"{labels} is both the labels and a file of the image. Leave it out of the image.")
 
 
