@@ -153,6 +153,14 @@ def test_a_libsvm_test_file_may_lack_its_first_and_last_columns(tmp_path, zero_b
     assert table.numbers(2 - zero_based).tolist() == [6, 0]
 
 
+def test_libsvm_data_may_lack_the_columns_that_training_left_out(tmp_path):
+    hints = Hints(["x", "y"], ["id", "x", "y"])
+    for text, width in (("1 1:5 2:6\n", 2), ("1 1:9 2:5 3:6\n", 3)):
+        (tmp_path / "test").write_text(text)
+        table = read_table([tmp_path / "test"], hints=hints)
+        assert (table.label, "left out" in table.decisions[-1]) == (width, width == 2)
+
+
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [

@@ -250,6 +250,11 @@ def test_a_row_of_totals_hides_no_index(tmp_path):
         read(write_csv(tmp_path / "a.csv", rows, ("id", "r", "g", "n", "cover")))
 
 
+def test_a_table_to_predict_may_begin_with_the_only_row_of_its_class(tmp_path):
+    table = read_table([written(tmp_path, "3,1,2,rare\n" + BODY)], hints=Hints(inputs=[""] * 3))
+    assert (table.has_header, table.cells.num_rows) == (False, len(ROWS) + 1)
+
+
 def test_a_name_may_begin_with_a_hash(tmp_path):
     samples, _ = read(written(tmp_path, "# of trees,green,nir,cover\n" + BODY))
     assert samples.inputs.names == ["# of trees", "green", "nir"]

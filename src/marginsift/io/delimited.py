@@ -76,7 +76,9 @@ def read_delimited(
 
     data, top = [row for row in rows if row.first > skipped], header and header.first
     is_open = given is None and len(cells) and data and data[0].first == cells.first[0]
-    if is_open and not (names and all(names)) and _is_header(path, data, cells, noun, bool(names)):
+    # In prediction, a doubtful header that is kept as a row does no harm.
+    may_ask = not (names or hints.inputs)
+    if is_open and not (names and all(names)) and _is_header(path, data, cells, noun, may_ask):
         (top, names), cells.start, data = cells.first, 1, data[1:]
     if names and len(names) < width:
         if _is_empty(cells.column(width - 1)):
@@ -264,7 +266,7 @@ def _occurs_once(cells: Rows, column: int, word: str) -> bool:
     return sum(pc.sum(part, min_count=0).as_py() for part in matches) == 1
 
 
-def _is_header(path: Path, rows: list[_Row], cells: Rows, noun: str, has_names: bool) -> bool:
+def _is_header(path: Path, rows: list[_Row], cells: Rows, noun: str, may_ask: bool) -> bool:
     """Whether a first row of mostly numbers is a header, such as '450, 550, 650, class'."""
     first = [cell.strip() for cell in rows[0].cells[: cells.width]]
     if len(counts := first[not first[0] :]) > 2 and counts == list(map(str, range(len(counts)))):
@@ -297,9 +299,7 @@ def _is_header(path: Path, rows: list[_Row], cells: Rows, noun: str, has_names: 
     headings = {i for i in odd if not re.search(r"\d", first[i])}
     if (headings and is_ordered) or (words and is_unlike):
         return True
-    if not has_names and (
-        (is_unlike and count > 2) or (odd if is_ordered else headings) & {0, len(first) - 1}
-    ):
+    if may_ask and ((is_unlike and count > 2) or (odd if is_ordered else headings) & {0, len(first) - 1}):
         raise InputError(
             f"{path}: {noun} {rows[0].first} may be a header or a row of data. "
             f"Give --header {rows[0].first} or --header none."

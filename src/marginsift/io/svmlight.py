@@ -42,6 +42,8 @@ def read_svmlight(path: Path, text: str, first_index: int | None, hints: Hints) 
     columns = list(X.toarray(order="F").T[first_index:])
 
     decisions = [f"indices from {first_index}"]
+    if width < len(hints.inputs):
+        decisions.append("no columns for those that training left out")
     if found < width:
         decisions.append(f"zeros for the last {width - found} of the model's {width} columns")
     elif found > width:
