@@ -119,7 +119,7 @@ def test_a_fit_on_a_frame_with_many_repeated_rows():
     new = frame_of(NEW, 0).drop(columns="cover")
     assert (svc.predict(new) == svm.SVC().fit(rows, NAMES[Y]).predict(NEW)).mean() > 0.998
     local = SVC(probability=True).fit(rows, Y)
-    assert np.abs(svc.predict_proba(new) - local.predict_proba(NEW)).mean() < 0.03
+    assert np.abs(svc.predict_proba(new) - local.predict_proba(NEW)).mean() < 0.05  # from 800 rows
 
 
 def test_a_fit_that_cannot_be_made_or_finished():

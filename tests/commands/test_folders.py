@@ -101,7 +101,8 @@ def test_a_compact_model_says_that_it_saw_a_sample(folder):
     result = workflows.train(folder, "m.msift", max_support=30, **FIXED)
     assert marginsift.load("m.msift").size["n_support"] <= 30
     assert f"sample of {result.model.training['n_trained']:,} of the 4,000 rows" in result.notices[-1]
-    assert (result.model.predict(pd.read_parquet(folder)) == NAMES[Y]).mean() > 0.9
+    workflows.predict("m.msift", folder, "out.parquet")
+    assert (pd.read_parquet("out.parquet").prediction == NAMES[Y]).mean() > 0.9
 
 
 def test_limits_name_their_remedy(folder, monkeypatch):

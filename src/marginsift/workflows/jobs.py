@@ -65,7 +65,7 @@ def train(
         Path(output),
         Notices(notify),
     )
-    if is_folder := _is_parquet_folder(paths, settings):
+    if is_folder := not settings.labels and _is_parquet_folder(paths, settings.format):
         settings = replace(settings, format="parquet")
     if is_table(paths[0], settings.format):
         settings.refuse_cleanup(paths[0])
@@ -127,6 +127,8 @@ def predict(
     settings.refuse_site()
     paths = input_paths(paths)
     inputs = [*paths, settings.mask, *files]
+    if _is_parquet_folder(paths, settings.format):
+        settings = replace(settings, format="parquet")
     if is_table(paths[0], settings.format):
         from marginsift.io.tables import check_table_name
         from marginsift.workflows.streaming import predict_table
@@ -216,12 +218,12 @@ def output_folder(output: PathLike) -> Path:
     return Path(output)
 
 
-def _is_parquet_folder(paths: Sequence[Path], options: ModelOptions) -> bool:
-    if len(paths) > 1 or not paths[0].is_dir() or options.format not in (None, "parquet"):
+def _is_parquet_folder(paths: Sequence[Path], format: str | None) -> bool:
+    if len(paths) > 1 or not paths[0].is_dir() or format not in (None, "parquet"):
         return False
-    if options.format or paths[0].suffix.lower() in PARQUET_SUFFIXES:
+    if format or paths[0].suffix.lower() in PARQUET_SUFFIXES:
         return True
-    return not options.labels and any(path.suffix.lower() in PARQUET_SUFFIXES for path in paths[0].rglob("*"))
+    return any(path.suffix.lower() in PARQUET_SUFFIXES for path in paths[0].rglob("*"))
 
 
 def _staging_map(
