@@ -173,3 +173,11 @@ def test_no_accuracy_is_given_where_the_buffer_leaves_a_handful_of_pixels(tmp_pa
     assert result.overall_accuracy is None
     assert "too few to test on" in result.model.training["test_design"]
     assert result.model.training["n_trained"] == np.count_nonzero(labels)
+
+
+def test_an_undeclared_fill_value_beside_the_labels_does_not_spoil_the_filter(tmp_path):
+    cube, classes = noisy_fields()
+    labels = classes * (np.random.default_rng(1).random(classes.shape) < 0.04)
+    cube[:, :12], labels[:, :12] = -9999, 0
+    model = trained_on(cube, labels, tmp_path, features="spatial", smoothing="medium", c=10, gamma=0.02).model
+    assert np.mean((model.predict_image(cube) == classes)[:, 12:]) > 0.95

@@ -55,7 +55,9 @@ def choose_features(
 
     nearby = _pixels_around(pixels, scene, options.seed)
     survey = read(nearby, None)
-    is_valid = ~np.isnan(survey).any(axis=1)
+    # A pixel beyond the labelled ones in every band is a fill value or a cloud, and must not set the scale.
+    is_like = (samples.X.min(axis=0) <= survey) & (survey <= samples.X.max(axis=0))
+    is_valid = is_like.any(axis=1) & ~np.isnan(survey).any(axis=1)
     nearby, survey = nearby[is_valid], survey[is_valid]
     layers: Layers | None
     if options.features == "objects":
