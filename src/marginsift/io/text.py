@@ -96,10 +96,8 @@ def as_plain_text(path: Path, data: Iterable[Bytes], encoding: str | None) -> tu
 def _recoded(path: Path, data: Iterable[Bytes], codec: str) -> Iterator[bytes]:
     """The pieces in UTF-8, without a byte-order mark."""
     try:
-        # Only the decoder of pieces insists on the mark that UTF-16 and UTF-32 begin with.
-        mark, start = "".encode(codec), next(iter(data))[:4]
+        "".encode(codec)  # refuses a codec that is not for text, such as zlib
         decoder = codecs.getincrementaldecoder(codec)()
-        decoder.decode(b"" if start.startswith((mark, mark[::-1])) else mark)
         for number, (piece, is_last) in enumerate(marking_last(data)):
             text = decoder.decode(piece[:], is_last)
             yield (text if number else text.removeprefix("\ufeff")).encode(errors="replace")
