@@ -138,7 +138,7 @@ class CompactSVC(MachineClassifier):
             raise InputError(
                 "Only a fitted SVC or TunedSVC of marginsift with the RBF kernel can be compressed."
             )
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         for name in {"n_features_in_", "feature_names_in_"} & vars(model).keys():
             setattr(self, name, getattr(model, name))
         rows = np.empty((0, self.n_features_in_)) if X is None else validate_data(self, X, reset=False)

@@ -80,7 +80,7 @@ def _pursue(problem: Reduced, is_old: np.ndarray, count: int) -> np.ndarray:
         states.append(_Pursuit(columns[~old], rest, pull[~old] - through[:, :-1].T @ through[:, -1], count))
         states[-1].add_gains(gains, 1)
     is_kept = is_old.copy()
-    for _ in range(min(count, np.count_nonzero(~is_old))):
+    for _ in range(min(count, int(np.sum(~is_old)))):
         best = int(np.where(is_kept, -np.inf, gains).argmax())
         is_kept[best] = True
         for pair in problem.pairs[problem.owners[best]]:
@@ -151,7 +151,7 @@ def _gradient(problem: Reduced) -> tuple[np.ndarray, np.ndarray]:
     for columns, t, penalty in zip(problem.columns, problem.weights, problem.penalties, strict=True):
         products[np.ix_(columns, columns)] += np.outer(t, t) * penalty
     total = products[:-1, :-1] @ np.column_stack([basis, np.ones(len(basis))])
-    for part in problem.over_rows(forces, [slopes(own).any(axis=1) for own in problem.margins]):
+    for part in problem.over_rows(forces, [slopes(own).max(axis=1) > 0 for own in problem.margins]):
         total -= part[:-1]
     stiffness = np.zeros(len(basis) + 1)
     for pair, (columns, t) in enumerate(zip(problem.columns, problem.weights, strict=True)):

@@ -142,9 +142,7 @@ class Reduced:
         zones = [(own < HIGH).astype(np.int8) + (own < LOW) for own in margins]
         changed = [(new != old).any(axis=1) for new, old in zip(zones, self._zones, strict=True)]
 
-        def sums(
-            number: int, rows: np.ndarray, values: np.ndarray
-        ) -> list[tuple[int, np.ndarray, np.ndarray]]:
+        def sums(number: int, rows: np.ndarray, values: np.ndarray) -> list[tuple]:
             new, old, costs = zones[number][rows], self._zones[number][rows], self.rows.costs[number][rows]
             pull = np.array([0, HIGH / _WIDTH, 1])
             pulls = values.T @ (costs[:, None] * (pull[new] - pull[old]) * self.signs[number])

@@ -99,7 +99,7 @@ class Spatial(Layers):
         from marginsift.features.smoothing import guide_steps, smooth
 
         image = np.array(np.moveaxis(values, 0, 2), np.float32, order="C")
-        is_empty = ~np.isfinite(image).all(axis=2)
+        is_empty = np.asarray(~np.isfinite(image).all(axis=2))
         image[is_empty] = np.nan
         steps = guide_steps(image)
         image[is_empty] = 0

@@ -240,7 +240,7 @@ def _learners(
     from sklearn.neighbors import KNeighborsClassifier
 
     from marginsift.classifiers.svc import SVC
-    from marginsift.workflows.learning import Learner
+    from marginsift.workflows.learner import Learner
 
     svm, parameters = None, {}
     if options.learner == "svm" or any(candidate.needs_svm for candidate in tried):

@@ -8,30 +8,23 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from marginsift.assessment import ErrorMatrix, hold_out
-from marginsift.classifiers.c45 import C45Classifier
-from marginsift.classifiers.compact import CompactSVC
-from marginsift.classifiers.folds import stratified_sample
-from marginsift.classifiers.svc import SVC
 from marginsift.engine.alternation import Bags
 from marginsift.engine.one_against_rest import OneAgainstRest
-from marginsift.engine.probability import fit_sigmoids
 from marginsift.engine.rows import distinct_rows
-from marginsift.errors import InputError, Notify, listing
+from marginsift.errors import Notify, listing
 from marginsift.features.spatial import Spatial
 from marginsift.io.scene import Scene
 from marginsift.model import Model
 from marginsift.model.legend import Legend
 from marginsift.model.samples import Samples
-from marginsift.model.scaling import Scaling
 from marginsift.options import TrainOptions
-from marginsift.parallel import Progress, ProgressCallback, thread_count
+from marginsift.parallel import ProgressCallback
 from marginsift.report.accuracy import unit_intervals
-from marginsift.workflows.budgeting import Budget, choose_budget, tune_on_growing_samples
 from marginsift.workflows.choosing import choose_features
+from marginsift.workflows.learner import Fit, Learner
 
 _FEWEST_TEST_UNITS = _FEWEST_TEST_PIXELS = 20
 _BUFFER = 5  # pixels
-_CALIBRATION_ROWS = 2000  # of each class
 
 
 @dataclass(frozen=True)
@@ -41,20 +34,6 @@ class Split:
     test: np.ndarray
     design: str
     refit: bool = True
-
-
-@dataclass(frozen=True)
-class Fit:
-    """A model of scaled features, the samples that it was trained on, and the settings."""
-
-    model: Model
-    rows: np.ndarray
-    scaling: Scaling
-    parameters: dict[str, Any]
-    class_weight: list[float]
-    converged: bool = True
-    trial: "Fit | None" = None
-    """The fit that was tested, if this one has learned the test samples too."""
 
 
 def learn(
@@ -152,148 +131,6 @@ def describe_test(truth: np.ndarray, predicted: np.ndarray, n_classes: int, desi
     }
 
 
-class Learner:
-    """Tuning and fitting on a part of the samples. Each step takes its scaling from that part alone."""
-
-    def __init__(self, samples: Samples, options: TrainOptions, progress: ProgressCallback | None) -> None:
-        self.samples, self.options, self.progress = samples, options, progress
-        self.threads = thread_count(options.jobs)
-        self.scale = "none" if options.classifier == "c45" else options.scale
-        wanted = {"C": not options.c, "gamma": not options.gamma, "bag_size": options.classifier == "mi-svm"}
-        # Any class may spill into the polygons of another. The bags of a table have a positive class.
-        self._is_symmetric = samples.bags is None or samples.pixels is not None
-        self.tunable = [name for name in wanted if wanted[name]]
-        self._budget, self._selector = Budget(options.max_support and int(options.max_support)), None
-        if options.select:
-            from marginsift.workflows.selectors import named_selector
-
-            self._selector = named_selector(options, len(samples.y), len(samples.classes))
-        self._weights = class_weights(options.class_weight, samples.classes, np.bincount(samples.y))
-        self.shared: dict[str, Any] = {
-            "class_weight": options.class_weight and dict(enumerate(self._weights)),
-            "n_jobs": options.jobs,
-            "random_state": options.seed,
-        }
-
-    def stage(self, name: str) -> ProgressCallback | None:
-        progress = self.progress
-        return (lambda step: progress(Progress(name, step.fraction))) if progress else None
-
-    def tune(self, part: np.ndarray) -> dict[str, Any]:
-        """The arguments of the SVM: C and gamma, and after a Bayesian search its kernel. Others have none."""
-        if self.options.classifier in ("c45", "network"):
-            return {}
-        given: dict[str, Any] = {"C": self.options.c, "gamma": self.options.gamma}
-        if self.options.classifier == "mi-svm":
-            from marginsift.workflows.bagging import tune_bags
-
-            rows = self._scaled(part)[1], self.samples.y[part], self.samples.groups[part], self._bags(part)
-            return tune_bags(
-                *rows, **given, **self.shared, symmetric=self._is_symmetric, progress=self.stage("Tuning")
-            )
-        if None not in given.values() and self.options.tuner == "grid":
-            return {name: float(value) for name, value in given.items()}
-        rows = self._scaled(part)[1], self.samples.y[part], self.samples.groups[part]
-        settings = self.shared | {"progress": self.stage("Tuning")}
-        if self.options.tuner == "grid":
-            return tune_on_growing_samples(*rows, given, settings)
-        from marginsift.classifiers.bayesian import BayesianSVC
-
-        return BayesianSVC(**given, refit=False, **settings).fit(*rows).best_params_
-
-    def set_budget(self, part: np.ndarray, parameters: dict[str, Any], n_rows: int, n_mapped: int) -> Budget:
-        """Limit the size of the SVM, if the options leave that open and the job is very large."""
-        options = self.options
-        is_open = options.classifier == "svm" and not (options.exact or options.max_support or options.select)
-        if is_open and parameters.get("kernel", "rbf") == "rbf":
-            rows = self._scaled(part)[1], self.samples.y[part], self.samples.groups[part]
-            settings = _of_rbf(parameters) | self.shared | {"progress": self.stage("Sizing the model")}
-            self._budget = choose_budget(*rows, n_rows, n_mapped, settings)
-        return self._budget
-
-    def fit(self, part: np.ndarray, parameters: dict[str, Any], is_final: bool) -> Fit:
-        """Select, if that was asked for, and train."""
-        (scaling, X), rows = self._scaled(part), np.flatnonzero(part)
-        purpose = "" if is_final else " for the test"
-        y, training = self.samples.y, self.stage(f"Training{purpose}")
-        if self.options.classifier != "svm":
-            fitted = self._other_than_svc(X, part, parameters, training)
-            converged = bool(getattr(fitted, "converged_", True))
-            return Fit(Model.from_estimator(fitted), rows, scaling, parameters, self._weights, converged)
-        if size := self._budget.max_support:
-            compact = CompactSVC(
-                size, **_of_rbf(parameters), **self.shared, probability=is_final, progress=training
-            )
-            return Fit(
-                Model.from_estimator(compact.fit(X, y[rows])), rows, scaling, parameters, self._weights
-            )
-        if self._budget.max_rows:
-            kept = stratified_sample(y[rows], self._budget.max_rows, np.random.RandomState(self.options.seed))
-            X, rows = X[kept], rows[kept]
-        svc = SVC(**parameters, **self.shared)
-        if self._selector is not None:
-            from marginsift.workflows.selectors import offer
-
-            selector = offer(self._selector, estimator=svc, progress=self.stage(f"Selecting{purpose}"))
-            kept = selector.fit(X, y[rows], self.samples.groups[rows]).sample_indices_
-            X, rows = X[kept], rows[kept]
-        svc.set_params(probability=is_final and self._selector is None, progress=training).fit(X, y[rows])
-        return Fit(Model.from_estimator(svc), rows, scaling, parameters, self._weights, bool(svc.converged_))
-
-    def sigmoids(self, fit: Fit, part: np.ndarray) -> np.ndarray:
-        """The sigmoids that calibrate `fit` on `part`, with NaN for the pairs that it lacks."""
-        y, random = self.samples.y, np.random.default_rng(self.options.seed)
-        members = [
-            random.permutation(np.flatnonzero(part & (y == k))) for k in range(len(self.samples.classes))
-        ]
-        drawn = [fit.scaling.apply(self.samples.X[rows[:_CALIBRATION_ROWS]]) for rows in members]
-        margins = [fit.model.svm.margins(X, np.full(len(X), k), self.threads) for k, X in enumerate(drawn)]
-        return fit_sigmoids(margins, list(map(len, members)))
-
-    def _other_than_svc(
-        self, X: np.ndarray, part: np.ndarray, parameters: dict[str, Any], progress: ProgressCallback | None
-    ) -> Any:
-        y, shared = self.samples.y[part], self.shared | {"progress": progress}
-        if self.options.classifier == "mi-svm":
-            from marginsift.workflows.bagging import fit_bags
-
-            return fit_bags(X, y, self._bags(part), parameters, **shared, symmetric=self._is_symmetric)
-        if self.options.classifier == "network":
-            from marginsift.bands import NetworkClassifier
-
-            # Stopping on whole fields ends training early, and gains nothing on unseen ones.
-            return NetworkClassifier(**shared).fit(X, y)
-        del shared["random_state"]
-        return C45Classifier(**shared).fit(X, y)
-
-    def _bags(self, part: np.ndarray) -> np.ndarray | None:
-        return None if self.samples.bags is None else self.samples.bags[part]
-
-    def _scaled(self, part: np.ndarray) -> tuple[Scaling, np.ndarray]:
-        X = self.samples.X[part]
-        scaling = Scaling.fit(X, self.scale)
-        return scaling, scaling.apply(X)
-
-
-def class_weights(text: str | None, classes: np.ndarray, counts: np.ndarray) -> list[float]:
-    """The weight of each class by `--class-weight`, where `counts` are the samples before any selection."""
-    if text == "balanced":
-        return (counts.mean() / counts).tolist()
-    names, weights = [str(name) for name in classes], [1.0] * len(classes)
-    for item in text.split(",") if text is not None else ():
-        name, _, number = map(str.strip, item.rpartition("="))
-        try:
-            weights[names.index(name)] = weight = float(number)
-        except ValueError:
-            weight = math.nan
-        if not 0 < weight < math.inf:
-            raise InputError(
-                f"--class-weight: {item!r} is not a class with a positive weight. Give 'balanced', or "
-                f"such as {names[0]}=2. The classes are {listing(names, 30)}."
-            )
-    return weights
-
-
 def split_by_unit(samples: Samples, seed: int, notify: Notify) -> Split:
     test = hold_out(samples.y, samples.units, random_state=seed)
     name = samples.unit_name
@@ -336,10 +173,6 @@ def _apart_from_training(samples: Samples, split: Split, width: int, notify: Not
             f"{listing(samples.classes[untested], 30)}."
         )
     return Split(apart, f"{split.design} Only {n_apart:,} test pixels were scored, since the others {near}.")
-
-
-def _of_rbf(parameters: dict[str, Any]) -> dict[str, Any]:
-    return {name: parameters[name] for name in ("C", "gamma")}
 
 
 def _defined(measure: float) -> float | None:

@@ -27,7 +27,8 @@ from marginsift.model.scaling import Scaling
 from marginsift.options import TABLE_OPTIONS, TrainOptions
 from marginsift.parallel import ProgressCallback, thread_count
 from marginsift.workflows.budgeting import Budget
-from marginsift.workflows.learning import Learner, Split, class_weights, learn
+from marginsift.workflows.learner import Learner, class_weights
+from marginsift.workflows.learning import Split, learn
 from marginsift.workflows.parquet_rows import ParquetPartitions, Reader
 from marginsift.workflows.tables import SCENE_OPTIONS, choose_columns, table_classes, table_inputs
 

@@ -100,7 +100,8 @@ def learn_from_selection(
 ) -> Model:
     """Train on a table that `select` wrote, as its record says, with neither tuning nor testing."""
     from marginsift.classifiers.svc import SVC
-    from marginsift.workflows.learning import class_weights, describe_test
+    from marginsift.workflows.learner import class_weights
+    from marginsift.workflows.learning import describe_test
     from marginsift.workflows.tables import selected_rows
 
     path = record_path(paths[0])
