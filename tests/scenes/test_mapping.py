@@ -1,3 +1,5 @@
+import multiprocessing
+import os
 import pickle
 import threading
 import time
@@ -215,6 +217,21 @@ def test_another_map_over_the_blocks_can_be_given(model, tmp_path):
     mapped(model, tmp_path / "scene.tif", ["map.tif"], 1, map_blocks=partial(through_pickles, seen))
     assert len(seen) == 2
     np.testing.assert_array_equal(read_raster("map.tif")[0].filled(0), expected_map(model, values))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_forked_after_compression_on_threads_writes_the_same(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(maps, "BLOCK_VALUES", 2**17)
+    write_raster("scene.tif", noise(300, 600), nodata=0)
+    arguments = model, tmp_path / "scene.tif"
+    mapped(*arguments, ["parent.tif"], 2)
+    child = multiprocessing.get_context("fork").Process(target=mapped, args=(*arguments, ["child.tif"], 2))
+    child.start()
+    child.join(30)
+    child.kill()
+    assert child.exitcode == 0
+    assert (tmp_path / "child.tif").read_bytes() == (tmp_path / "parent.tif").read_bytes()
 
 
 @pytest.mark.parametrize("workers", [0, 1, 3])

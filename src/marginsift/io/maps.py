@@ -1,8 +1,10 @@
 """Class maps and probability rasters, as tiled and compressed GeoTIFFs, or a map as a PNG."""
 
 import errno
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ElementTree, SubElement
@@ -68,7 +70,7 @@ def create_raster(
         "predictor": 3 if dtype == "float32" else 1,
         "photometric": "palette" if has_palette else "minisblack",
         "bigtiff": "if_safer",
-        "num_threads": _coders(threads, count * tile * tile),
+        "num_threads": _coders(threads, count * tile * tile, count * grid.height * grid.width),
     }
     shape = {"height": grid.height, "width": grid.width, "count": count}
     try:
@@ -95,9 +97,17 @@ def write_tiles(dataset: Any, block: np.ndarray, window: Window) -> None:
         dataset.write(block[:, top : top + tile.height, left : left + tile.width], window=tile)
 
 
-def _coders(threads: int, tile_values: int) -> int:
-    """As many of `threads` as can each hold a tile within a block's memory."""
+def _coders(threads: int, tile_values: int, all_values: int) -> int:
+    """For a large raster, as many of `threads` as can each hold a tile within a block's memory."""
+    # A forked child inherits GDAL's pool without its threads, and would wait for them for ever.
+    if threads == 1 or all_values <= BLOCK_VALUES or _owner_of_the_pool() != os.getpid():
+        return 1
     return max(min(threads, BLOCK_VALUES // tile_values), 1)
+
+
+@cache
+def _owner_of_the_pool() -> int:
+    return os.getpid()
 
 
 def _read_back(path: Path, written: Any, side: int) -> None:
