@@ -70,7 +70,6 @@ PARTS = {
     "damaged-scenes": faults.damaged_scenes,
     "spatial": spatial.random_pixels,
     "spatial-fields": spatial.whole_fields,
-    "spatial-majority": spatial.majority,
     "compact": compact.accuracy,
     "compact-millions": compact.millions,
     "cluster": cluster.billion_rows,

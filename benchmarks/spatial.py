@@ -2,7 +2,6 @@
 
 import warnings
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -30,17 +29,6 @@ def whole_fields(seeds=SEEDS):
     _heading("The spatial recipe with whole fields held out")
     cube = indian_pines(drop_bad_bands=False)
     _row("Indian Pines, 7 classes", cube, [field_split(cube, seed) for seed in seeds])
-
-
-def majority(seeds=SEEDS):
-    """What `--majority 5` adds to the pixel SVM, which is the model that tuning picks on whole fields."""
-    cube, scores = indian_pines(drop_bad_bands=False), []
-    for train, test in (field_split(cube, seed) for seed in seeds):
-        model = _trained(cube, train, majority=5)
-        scores.append([_measures(cube, test, each)[0] for each in (replace(model, cleanup=None), model)])
-    pixels, cleaned = np.transpose(scores)
-    heading("Whole fields held out, in %", "pixel SVM", "with --majority 5", "gain, with its standard error")
-    row(_spread(pixels), _spread(cleaned), _gain(cleaned - pixels))
 
 
 def _heading(title):

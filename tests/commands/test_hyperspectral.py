@@ -3,7 +3,18 @@
 import numpy as np
 import pyogrio
 import pytest
-from geodata import FIXED, image, read_raster, table_rows, truth, write_csv, write_raster
+from geodata import (
+    FIXED,
+    box,
+    image,
+    plots,
+    read_raster,
+    table_rows,
+    truth,
+    write_csv,
+    write_raster,
+    write_vectors,
+)
 
 import marginsift
 from marginsift import workflows
@@ -75,7 +86,7 @@ def test_sprinkled_labels_get_a_filter_that_beats_the_pixels(tmp_path):
 def test_a_filter_that_does_not_help_is_left_out(command):
     summary = command.json("train", "scene.tif", *LABELS, "--features", "spatial", "-o", "m.msift")
     assert summary["smoothing"] == "none"
-    assert "--majority 5" in summary["notices"][-1]
+    assert marginsift.load("m.msift").cleanup.majority == 3  # the plots are 4 pixels tall
     assert marginsift.load("m.msift").layers is None
 
 
@@ -181,3 +192,17 @@ def test_an_undeclared_fill_value_beside_the_labels_does_not_spoil_the_filter(tm
     cube[:, :12], labels[:, :12] = -9999, 0
     model = trained_on(cube, labels, tmp_path, features="spatial", smoothing="medium", c=10, gamma=0.02).model
     assert np.mean((model.predict_image(cube) == classes)[:, 12:]) > 0.95
+
+
+def test_no_majority_filter_erases_a_class_of_thin_lines(command):
+    write_vectors("roads.gpkg", [*plots()[:8], *((box(row, 45, 1, 12), "road") for row in (2, 12, 22, 32))])
+    assert (
+        command("train", "scene.tif", "--labels", "roads.gpkg", "--features", "spatial", "-o", "m.msift") == 0
+    )
+    assert marginsift.load("m.msift").cleanup is None
+
+
+def test_only_constant_bands_are_refused(command):
+    write_raster("dead.tif", np.concatenate([image(), np.full((1, 40, 60), 7, np.uint16)]))
+    assert command("train", "dead.tif", *LABELS, "--bands", "5-5", "-o", "m.msift") == 1
+    assert "one value in all the samples" in command.err

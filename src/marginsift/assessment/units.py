@@ -65,6 +65,16 @@ def gap_blocks(pixels: np.ndarray, height: int, width: int) -> tuple[np.ndarray,
     return rows // side * width + columns // side, side
 
 
+def outlasts_a_vote(pixels: np.ndarray, y: np.ndarray, width: int, side: int) -> bool:
+    """Whether most labelled pixels of every class have a majority of that class in a square of this side."""
+    votes, steps = np.zeros(len(pixels), np.int16), range(-(side // 2), side // 2 + 1)
+    for down in steps:
+        for right in steps:
+            own, other = _neighbours(pixels, width, down, right)
+            votes[own] += y[own] == y[other]
+    return bool((2 * np.bincount(y, 2 * votes > side**2) > np.bincount(y)).all())
+
+
 def cut_lone_units(
     pixels: np.ndarray, y: np.ndarray, units: np.ndarray, width: int
 ) -> tuple[np.ndarray, list[int]]:

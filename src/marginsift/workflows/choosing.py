@@ -79,8 +79,6 @@ def choose_features(
         else:
             layers, verdict = _best_smoothing(samples, part, whitened, options, progress)
             notify(f"Smoothing: {verdict}. The folds were of {folds}.")
-            if layers is None and not getattr(options, "majority", None):
-                notify("So each pixel is classified alone. To clear the map of speckle, add --majority 5.")
     if layers is None:
         return samples
     count = len(pixels) * len(layers.names)

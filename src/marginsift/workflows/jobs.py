@@ -6,13 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from marginsift.assessment.units import outlasts_a_vote
 from marginsift.building_options import SiteOptions
 from marginsift.cluster import connected
 from marginsift.errors import InputError, Notices, Notify, OutputError
+from marginsift.features.cleanup import Cleanup
 from marginsift.io.files import PathLike, input_paths, is_table, staging
 from marginsift.io.formats import PARQUET_SUFFIXES
 from marginsift.io.maps import map_paths
+from marginsift.io.scene import Scene
 from marginsift.model import Model, save
+from marginsift.model.samples import Samples
 from marginsift.model.selection_record import record_path
 from marginsift.options import ClassifyOptions, CommonOptions, ModelOptions
 from marginsift.parallel import ProgressCallback, thread_count
@@ -83,11 +87,7 @@ def train(
             model = learn_from_folder(paths[0], settings, progress, notices)
         if model is None:
             with open_samples(paths, settings, progress, notices) as (samples, scene):
-                from marginsift.workflows.learning import learn
-
-                metres = pixel_metres(scene.grid) if scene else None
-                cleanup = cleanup_of(settings, samples.classes, metres, notices)
-                model = replace(learn(samples, settings, progress, notices, scene=scene)[0], cleanup=cleanup)
+                model = _learned(samples, scene, settings, progress, notices)
         save(model, scratch / output.name)
     return Result(model, [output], notices, trained=True)
 
@@ -194,10 +194,8 @@ def classify(
         nullcontext(sampled) if sampled else scene_of(paths, settings, notices) as scene,
     ):
         from marginsift.report.classification import write_classification
-        from marginsift.workflows.learning import learn
 
-        cleanup = cleanup_of(settings, samples.classes, pixel_metres(scene.grid), notices)
-        model = replace(learn(samples, settings, progress, notices, scene=scene)[0], cleanup=cleanup)
+        model = _learned(samples, scene, settings, progress, notices)
         if not sampled:  # a photo
             scene.survey(model.inputs.used)
         *drafts, report = (scratch / path.name for path in outputs)
@@ -207,6 +205,30 @@ def classify(
         command = command_line("classify", paths, settings, output=output)
         write_classification(report, model, counts, preview, title=title, notices=notices, command=command)
     return Result(model, outputs, notices, trained=True, counts=counts)
+
+
+def _learned(
+    samples: Samples,
+    scene: Scene | None,
+    options: ModelOptions,
+    progress: ProgressCallback | None,
+    notify: Notify,
+) -> Model:
+    """The model with its clean-up. A spatial recipe that finds no filter for the bands smooths the map."""
+    from marginsift.workflows.learning import learn
+
+    cleanup = cleanup_of(options, samples.classes, pixel_metres(scene.grid) if scene else None, notify)
+    model = learn(samples, options, progress, notify, scene=scene)[0]
+    is_open = options.features == "spatial" and model.layers is None and options.majority is None
+    if is_open and scene and samples.pixels is not None:
+        for side in (5, 3):
+            if outlasts_a_vote(samples.pixels, samples.y, scene.grid.width, side):
+                notify(
+                    f"So the map is smoothed instead, with --majority {side}, for which the labels of every "
+                    "class are wide enough. --majority 0 turns that off."
+                )
+                return replace(model, cleanup=replace(cleanup or Cleanup(), majority=side))
+    return replace(model, cleanup=cleanup)
 
 
 def output_folder(output: PathLike) -> Path:

@@ -11,7 +11,7 @@ from marginsift.assessment import ErrorMatrix, hold_out
 from marginsift.engine.alternation import Bags
 from marginsift.engine.one_against_rest import OneAgainstRest
 from marginsift.engine.rows import distinct_rows
-from marginsift.errors import Notify, listing
+from marginsift.errors import InputError, Notify, listing
 from marginsift.features.spatial import Spatial
 from marginsift.io.scene import Scene
 from marginsift.model import Model
@@ -48,6 +48,11 @@ def learn(
 
     Features from a pixel's surroundings are read from `scene`.
     """
+    if not np.ptp(samples.X, axis=0).any():
+        raise InputError(
+            "Every band or column in use has one value in all the samples, so nothing tells the classes "
+            "apart. Check the data, --bands and --exclude."
+        )
     learner = Learner(samples, options, progress)
     split = split or split_by_unit(samples, options.seed, notify)
     seen, final = ~split.test, ~split.test | split.refit
