@@ -297,9 +297,22 @@ def certain_winners(
         return winners
     fewest, most = np.empty(n_classes, np.int64), np.empty(n_classes, np.int64)
     for row in range(len(decisions)):
+        # Nearly always one class beats all others, and a knock-out finds it without counting every vote.
+        error, winner = errors[row], 0
+        for j in range(1, n_classes):
+            pair = winner * (2 * n_classes - winner - 3) // 2 + j - 1
+            winner = winner if decisions[row, np.uint64(pair)] > 0 else j
+        wins = 0
+        for i in range(winner):
+            wins += decisions[row, np.uint64(i * (2 * n_classes - i - 3) // 2 + winner - 1)] <= -error
+        for j in range(winner + 1, n_classes):
+            wins += decisions[row, np.uint64(winner * (2 * n_classes - winner - 3) // 2 + j - 1)] > error
+        if wins == n_classes - 1:
+            winners[row] = winner
+            continue
         for i in range(n_classes):
             fewest[i], most[i] = 0, n_classes - 1
-        error, pair = errors[row], 0
+        pair = 0
         for i in range(n_classes):
             for j in range(i + 1, n_classes):
                 first_wins = decisions[row, pair] > error
