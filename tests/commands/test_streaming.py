@@ -1,3 +1,4 @@
+import gc
 import gzip
 import tracemalloc
 from pathlib import Path
@@ -174,6 +175,7 @@ def test_a_stream_holds_a_few_parts_and_may_pass_the_limits(monkeypatch, model, 
     peaks = []
     for count in (10, 10_000, 100_000):
         getattr(frame(count), f"to_{name[2:]}")(name, index=False)
+        gc.collect()  # What earlier tests left would otherwise be freed during the measurement.
         arrow, before = [], pa.total_allocated_bytes()
         tracemalloc.start()
         result = workflows.predict(

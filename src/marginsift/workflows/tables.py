@@ -102,10 +102,8 @@ def _ends_in_totals(table: Table, features: Iterable[np.ndarray]) -> bool:
 
     def is_total(values: np.ndarray) -> bool:
         above = values[:-1][~np.isnan(values[:-1])]
-        return (
-            len(above) > 1
-            and np.isclose(values[-1], [above.sum(), above.mean()], 0.01, 0.01 * above.std()).any()
-        )
+        totals = (above.sum(), above.mean()) if len(above) > 1 else ()
+        return any(np.isclose(values[-1], total, 0.01, 0.01 * above.std()) for total in totals)
 
     return any(map(is_named, range(len(table.names)))) and all(map(is_total, features))
 
