@@ -128,5 +128,7 @@ def test_refusals():
     X, y = blobs(100)
     with pytest.raises(InputError, match="at least 4"):
         CompactSVC(3).fit(X, y)
+    with pytest.raises(InputError, match="too sure"):
+        CompactSVC(probability=True).compress(SVC().fit(X, y))
     with pytest.raises(InputError, match="RBF"):
         CompactSVC().compress(SVC(kernel="linear").fit(X, y))

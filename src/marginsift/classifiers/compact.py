@@ -124,6 +124,8 @@ class CompactSVC(MachineClassifier):
     def compress(self, model: Any, X: Any = None) -> Self:
         """Learn to give the labels of a trained SVM, with its gamma. No true label is needed.
 
+        Without true labels there are no probabilities, so `probability` must be False.
+
         Parameters
         ----------
         model : fitted SVC or TunedSVC
@@ -138,6 +140,11 @@ class CompactSVC(MachineClassifier):
             raise InputError(
                 "Only a fitted SVC or TunedSVC of marginsift with the RBF kernel can be compressed."
             )
+        if self.probability:
+            raise InputError(
+                "A compressed model sees no true labels, so its probabilities would be far too sure. "
+                "Set probability=False, or call fit."
+            )
         self.__dict__.pop("feature_names_in_", None)
         for name in {"n_features_in_", "feature_names_in_"} & vars(model).keys():
             setattr(self, name, getattr(model, name))
@@ -149,9 +156,8 @@ class CompactSVC(MachineClassifier):
         owners = np.arange(len(machine.n_support)).repeat(machine.n_support)
         lost = ~np.isin(owners, labels)
         rows, labels = np.vstack([rows, machine.vectors[lost]]), np.concatenate([labels, owners[lost]])
-        weight = np.abs(machine.dual_coef).max() / min(
-            self.C, _LARGEST_C
-        )  # that model's C takes the place of ours
+        # That model's C takes the place of ours.
+        weight = np.abs(machine.dual_coef).max() / min(self.C, _LARGEST_C)
         class_weight = np.full(len(model.classes_), weight)
         return self._train(
             rows, model.classes_, labels, np.ones(len(rows)), class_weight, machine.kernel.gamma
