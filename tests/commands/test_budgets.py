@@ -47,6 +47,45 @@ def test_a_compact_model_that_would_cost_too_much_is_not_taken(tmp_path, lowered
     assert "max_support" not in result.model.training
     assert 1000 < result.model.training["n_trained"] < 6000
     assert "sample of" in result.notices[-1]
+    assert result.model.training["test_design"].endswith(f"sample of {result.model.training['n_trained']:,}.")
+
+
+def test_hopeless_sizes_are_skipped_and_no_map_is_left_to_take_hours(monkeypatch):
+    tried, fit = [], marginsift.CompactSVC.fit
+    monkeypatch.setattr(
+        marginsift.CompactSVC, "fit", lambda self, X, y: tried.append(self.max_support) or fit(self, X, y)
+    )
+    monkeypatch.setattr(budgeting, "SIZES", (4, 10, 14, 20))
+    X = np.random.default_rng(0).random((2000, 2))
+    y = (X * 8).astype(int).sum(axis=1) % 2
+    settings = {"C": 10, "gamma": 100, "class_weight": None, "random_state": 0}
+    large, vast = (budgeting.choose_budget(X, y, np.arange(2000), 2000, n, settings) for n in (10**9, 10**11))
+    assert tried == [10, 20] * 2
+    assert (large.max_support, vast.max_support) == (None, 20)
+    assert f"{100 * vast.accuracy_cost:.2f} points less accurate" in vast.reason
+    assert vast.accuracy_cost > 0.03
+
+
+def test_a_cost_that_was_measured_on_few_of_the_rows_says_so(lowered):
+    X, y = make_moons(3000, noise=0.4, random_state=0)
+    settings = {"C": 1, "gamma": 1, "class_weight": None, "random_state": 0}
+    few, many = (budgeting.choose_budget(X, y, np.arange(3000), n, 0, settings) for n in (3000, 10**6))
+    assert "--exact" in few.reason
+    assert "may be higher" not in few.reason
+    assert "On all 1,000,000 the cost may be higher" in many.reason
+
+
+def test_a_large_c_counts_as_more_work(monkeypatch):
+    monkeypatch.setattr(budgeting, "MOST_TRAINING_WORK", 4e6)
+    monkeypatch.setattr(budgeting, "SIZES", (24,))
+    X = np.random.default_rng(0).normal(size=(1500, 6))
+    y = (X[:, 0] + X[:, 5] > np.random.default_rng(1).normal(0, 2, 1500)).astype(int)
+    settings = {"gamma": 0.05, "class_weight": None, "random_state": 0}
+    easy, hard = (
+        budgeting.choose_budget(X, y, np.arange(1500), 1500, 0, settings | {"C": C}) for C in (1, 4096)
+    )
+    assert not easy.reason
+    assert "slow to train" in hard.reason
 
 
 def test_a_large_map_gets_a_compact_model(monkeypatch):

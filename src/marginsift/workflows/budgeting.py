@@ -13,11 +13,13 @@ from marginsift.engine.rows import distinct_rows
 
 # Work is rows times support vectors, times 1 + features / 16. Two cores do about 1e9 a second.
 MOST_TRAINING_WORK, MOST_MAPPING_WORK = 1e11, 3e11
-_TUNING_WORK, _REFERENCE_WORK = 1e9, 1e10
+_TUNING_WORK, _REFERENCE_WORK, _UNBEARABLE_MAPPING_WORK = 1e9, 1e10, 3e12
 _WHOLLY_TUNED_ROWS, _FIRST_TUNING_ROWS, _GROWTH = 10_000, 5_000, 4
 _PILOT_ROWS, _VALIDATION_ROWS = 20_000, 50_000
 SIZES = (250, 500, 1000, 2000)
-_NEGLIGIBLE_LOSS, _BEARABLE_LOSS = 0.003, 0.01
+_NEGLIGIBLE_LOSS, _BEARABLE_LOSS, _HOPELESS_LOSS = 0.003, 0.01, 0.03
+_FEWEST_VECTORS_OF_A_CLASS = 8
+_USUAL_STEPS, _MOST_EFFORT = 50, 10
 
 
 class Budget(NamedTuple):
@@ -39,7 +41,7 @@ def tune_on_growing_samples(
         best = TunedSVC(**grid, max_rows=count, refit=False, **settings).fit(X, y, groups=groups).best_params_
         if count >= len(y):
             return best
-        share, count = _support_share(X, y, best | settings, count), min(_GROWTH * count, len(y))
+        share, count = _pilot(X, y, best | settings, count)[0], min(_GROWTH * count, len(y))
         if _work(count, share * count, X) > _TUNING_WORK:
             return best
         steps = {"C": np.array([1 / 4, 1, 4]), "gamma": np.array([1 / 2, 1, 2])}
@@ -49,25 +51,25 @@ def tune_on_growing_samples(
 def choose_budget(
     X: np.ndarray, y: np.ndarray, groups: np.ndarray, n_rows: int, n_mapped: int, settings: dict[str, Any]
 ) -> Budget:
-    """The budget of an RBF SVM with `settings`, to be trained on `n_rows` like these and to map `n_mapped`."""
+    """The budget of an RBF SVM with `settings`, to learn `n_rows` like these and to map `n_mapped`."""
 
-    def excess(rows: float, vectors: float) -> tuple[bool, bool]:
+    def excess(rows: float, vectors: float, effort: float) -> tuple[bool, bool]:
         is_large = vectors > SIZES[-1]
         return (
-            is_large and _work(rows, vectors, X) > MOST_TRAINING_WORK,
+            is_large and effort * _work(rows, vectors, X) > MOST_TRAINING_WORK,
             is_large and _work(n_mapped, vectors, X) > MOST_MAPPING_WORK,
         )
 
-    if not any(excess(n_rows, n_rows)):
+    if not any(excess(n_rows, n_rows, _MOST_EFFORT)):
         return Budget()
     n_distinct = n_rows * len(distinct_rows(X, y)[0]) / len(X)
-    share = _support_share(X, y, settings, _PILOT_ROWS)
-    slow_to_train, slow_to_map = excess(n_distinct, share * n_distinct)
+    share, effort = _pilot(X, y, settings, _PILOT_ROWS)
+    slow_to_train, slow_to_map = excess(n_distinct, share * n_distinct, effort)
     if not (slow_to_train or slow_to_map):
         return Budget()
 
     def affordable(work: float) -> int:
-        return int((work / _work(1, share, X)) ** 0.5)
+        return int((work / effort / _work(1, share, X)) ** 0.5)
 
     is_held = hold_out(y, groups, random_state=settings["random_state"])
     if not is_held.any():
@@ -80,10 +82,14 @@ def choose_budget(
         return model.fit(X[train], y[train]).score(X[held], y[held], weights)
 
     reference, costs = accuracy(SVC(**settings)), {}
-    for size in (size for size in SIZES if size > y.max()):
+    sizes = [size for size in SIZES if size > _FEWEST_VECTORS_OF_A_CLASS * y.max()] or [SIZES[-1]]
+    while sizes:
+        size = sizes.pop(0)
         costs[size] = reference - accuracy(CompactSVC(size, **settings))
         if costs[size] <= _NEGLIGIBLE_LOSS:
             break
+        if costs[size] > _HOPELESS_LOSS:
+            del sizes[:-1]
     size = min(costs, key=costs.__getitem__)
     why = (
         f"The exact SVM would have up to {share * n_distinct:,.0f} support vectors, and be slow to "
@@ -93,13 +99,16 @@ def choose_budget(
         f"{abs(100 * costs[size]):.2f} points {'less' if costs[size] > 0 else 'more'} accurate on "
         f"{len(held):,} held-out samples, when both were trained on {len(train):,}"
     )
-    if costs[size] <= _BEARABLE_LOSS:
+    most = affordable(MOST_TRAINING_WORK)
+    mapping_work = _work(n_mapped, share * min(n_distinct, most), X)
+    if costs[size] <= _BEARABLE_LOSS or mapping_work > _UNBEARABLE_MAPPING_WORK:
         chosen = f"So the model is compact, with {size:,} vectors. That was {trial}."
+        if n_distinct > 2 * len(train):
+            chosen += f" On all {n_rows:,} the cost may be higher."
         return Budget(size, None, costs[size], f"{why} {chosen} For the exact one, add --exact.")
     rejected = f"{why} But a compact model of {size:,} vectors was {trial}."
     if not slow_to_train:
         return Budget(reason=f"{rejected} So the model is exact. For a faster one, add --max-support {size}.")
-    most = affordable(MOST_TRAINING_WORK)
     chosen = f"So the exact SVM is trained on a sample of {most:,}, which may cost accuracy too."
     return Budget(max_rows=most, reason=f"{rejected} {chosen} For all samples, add --exact.")
 
@@ -112,7 +121,13 @@ def _sample(y: np.ndarray, rows: np.ndarray, count: int, seed: int) -> np.ndarra
     return rows[stratified_sample(y[rows], count, np.random.RandomState(seed))]
 
 
-def _support_share(X: np.ndarray, y: np.ndarray, settings: dict[str, Any], count: int) -> float:
-    """The share of support vectors in a sample of `count` rows. It falls, if anything, with more rows."""
+def _pilot(X: np.ndarray, y: np.ndarray, settings: dict[str, Any], count: int) -> tuple[float, float]:
+    """The share of support vectors in a sample of `count` rows, and the effort of solving it.
+
+    The share falls, if anything, with more rows. The effort multiplies the work of training. It is 1
+    unless the solver takes more than its usual steps for each coefficient, as with a large C on noisy rows.
+    """
     rows = _sample(y, np.arange(len(y)), count, settings["random_state"])
-    return max(len(SVC(**settings).fit(X[rows], y[rows]).support_), 1) / len(rows)
+    svc = SVC(**settings).fit(X[rows], y[rows])
+    steps = svc.n_iter_.sum() / max(np.count_nonzero(svc.machine_.dual_coef), 1)
+    return max(len(svc.support_), 1) / len(rows), float(np.clip(steps / _USUAL_STEPS, 1, _MOST_EFFORT))

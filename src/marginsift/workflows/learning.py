@@ -82,6 +82,8 @@ def learn(
             )
     if is_trial:
         fit = replace(learner.fit(final, parameters, is_final=True), trial=trial)
+        if budget.max_rows:
+            design = design.replace("from all labels", f"from a sample of {len(fit.rows):,}")
 
     model = fit.model
     training = describe_test(samples.y[scored], predicted, len(samples.classes), design) | {
