@@ -132,3 +132,13 @@ def test_refusals():
         CompactSVC(probability=True).compress(SVC().fit(X, y))
     with pytest.raises(InputError, match="RBF"):
         CompactSVC().compress(SVC(kernel="linear").fit(X, y))
+
+
+def test_a_rare_class_that_stands_apart_is_found_among_noisy_ones():
+    random = np.random.default_rng(0)
+    centres = np.array([[0, 0], [1, 0], [9, 9], [-9, 9], [9, -9]])
+    y = np.arange(5).repeat([10_000, 10_000, 5, 5, 5])
+    X = centres[y] + random.normal(size=(len(y), 2)) * np.where(y < 2, 1, 0.2)[:, None]
+    model = CompactSVC(20, gamma=0.5).fit(X, y)
+    assert model.n_support_.min() >= 1
+    np.testing.assert_array_equal(model.predict(centres[2:]), [2, 3, 4])

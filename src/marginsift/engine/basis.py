@@ -10,7 +10,7 @@ from marginsift.engine.reduced import Reduced, Rows, lower_factor, slopes
 from marginsift.engine.rows import distinct_rows
 
 _GROWTH = 1.6
-_LEAST_CANDIDATES = 100
+_LEAST_CANDIDATES, _FIRST_CANDIDATES_OF_A_CLASS = 100, 3
 _MOST_ADDED = 600
 _ROUGH_TOL, _TOL = 3e-3, 1e-4
 # Moving pays only while more vectors would too. It goes on while a step gains this share of the objective.
@@ -55,18 +55,20 @@ def _candidates(
         [costs * slopes(own).sum(axis=1) for costs, own in zip(rows.costs, margins, strict=True)]
     )
     keys = chances / random.exponential(size=len(chances))
-    drawn = np.argsort(-keys)[: min(count + known, np.count_nonzero(keys))]
-    points, classes = (
-        np.vstack(rows.points)[drawn],
-        np.arange(len(margins)).repeat(list(map(len, margins)))[drawn],
-    )
+    ranked = np.argsort(-keys)[: np.count_nonzero(keys)]
+    labels, drawn = np.arange(len(margins)).repeat(list(map(len, margins))), ranked[: count + known]
+    if not known:  # a rare class might never be drawn
+        leaders = [ranked[labels[ranked] == k][:_FIRST_CANDIDATES_OF_A_CLASS] for k in range(len(margins))]
+        drawn = np.concatenate([drawn, np.setdiff1d(np.concatenate(leaders), drawn)])
+        count = len(drawn)
+    points, classes = np.vstack(rows.points)[drawn], labels[drawn]
     first = distinct_rows(np.vstack([problem.basis, points]), np.concatenate([problem.owners, classes]))[0]
     new = first[first >= known][:count] - known
     return points[new], classes[new]
 
 
 def _pursue(problem: Reduced, is_old: np.ndarray, count: int) -> np.ndarray:
-    """The old vectors, and up to `count` of the others in the order of their gain."""
+    """The old vectors, and up to `count` of the others in the order of their gain. Each class gets one."""
     states, gains = [], np.zeros(len(is_old))
     for pair, columns in enumerate(problem.columns):
         # With the old vectors and the bias eliminated, a candidate gains pull^2 / curvature.
@@ -80,8 +82,10 @@ def _pursue(problem: Reduced, is_old: np.ndarray, count: int) -> np.ndarray:
         states.append(_Pursuit(columns[~old], rest, pull[~old] - through[:, :-1].T @ through[:, -1], count))
         states[-1].add_gains(gains, 1)
     is_kept = is_old.copy()
-    for _ in range(min(count, int(np.sum(~is_old)))):
-        best = int(np.where(is_kept, -np.inf, gains).argmax())
+    for left in range(min(count, int(np.sum(~is_old))), 0, -1):
+        is_served = np.bincount(problem.owners[is_kept], minlength=problem.n_classes) > 0
+        is_barred = is_served[problem.owners] if left <= np.sum(~is_served) else is_kept
+        best = int(np.where(is_barred, -np.inf, gains).argmax())
         is_kept[best] = True
         for pair in problem.pairs[problem.owners[best]]:
             states[pair].add_gains(gains, -1)
