@@ -330,6 +330,7 @@ class SelectOptions(PlainTrainOptions):
     """
 
     select: str | None = dataclasses.field(default=None, init=False)
+    exact: bool = False
     method: str = "margin"
 
     def __post_init__(self) -> None:

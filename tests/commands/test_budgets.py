@@ -88,6 +88,15 @@ def test_a_large_c_counts_as_more_work(monkeypatch):
     assert "slow to train" in hard.reason
 
 
+def test_select_takes_a_sample_of_a_very_large_job_unless_it_is_to_be_exact(tmp_path, lowered):
+    rows = table(tmp_path / "rows.parquet", *make_moons(6000, noise=0.4, random_state=0))
+    sampled = workflows.select(rows, tmp_path / "few.csv", **FIXED)
+    exact = workflows.select(rows, tmp_path / "all.csv", exact=True, **FIXED)
+    assert sampled.model.training["n_trained"] < 0.6 * exact.model.training["n_trained"]
+    assert "on a sample of" in " ".join(sampled.notices)
+    assert "on a sample of" not in " ".join(exact.notices)
+
+
 def test_a_large_map_gets_a_compact_model(monkeypatch):
     monkeypatch.setattr(budgeting, "SIZES", (24,))
     X, y = make_moons(3000, noise=0.4, random_state=0)

@@ -152,12 +152,11 @@ class MultiInstanceSVC(ClassifierMixin, BaseEstimator):
         if n_means:
             vectors[-n_means:] = grouped.means(X)
             witness_costs = costs[bag_labels] * (grouped.sizes if self.class_weight == "balanced" else 1)
-        origin = kernel.origin(vectors)
-        gram = keeping_rows(PointGram(kernel.form, kernel.points(vectors, origin)))
+        origin, threads = kernel.origin(vectors), thread_count(self.n_jobs)
+        gram = keeping_rows(PointGram(kernel.form, kernel.points(vectors, origin)), threads)
         alternation = Alternation(
             gram, rows, grouped.numbers, costs[labels], witness_costs, self.tol, self.max_rounds
         )
-        threads = thread_count(self.n_jobs)
 
         def solve(number: int, own_threads: int, tick: Tick) -> Outcome:
             seconds = (self.max_time or math.inf) / math.ceil(len(positives) * own_threads / threads)

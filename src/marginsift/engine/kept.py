@@ -7,6 +7,7 @@ solve, or which thread, asked for it first.
 
 import threading
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -20,23 +21,24 @@ from marginsift.engine.sums import SINGLE, WORK_OF_ONE_CALL, WORK_WORTH_A_THREAD
 from marginsift.parallel import map_threads
 
 _MOST_ROWS = 11_500  # 530 MB, of which only the rows in use take memory
-_FEWEST_FEATURES = 16
+_FEWEST_FEATURES, _ROWS_OF_A_COPY = 16, 128
 _SPAN_VALUES = 1 << 16  # of the points that stay in the cache while all vectors pass
 
 
-def keeping_rows(gram: PointGram) -> Gram:
+def keeping_rows(gram: PointGram, threads: int = 1) -> Gram:
     """`gram` with its rows kept, if they all would fit. The solver itself keeps those of a small one."""
     n_rows, n_features = gram.points.shape
     if gram.form[0] != RBF or not LARGEST_WORKING_SET < n_rows <= _MOST_ROWS or n_features < _FEWEST_FEATURES:
         return gram
-    return _KeptGram(_Store(gram), np.arange(n_rows))
+    return _KeptGram(_Store(gram, threads), np.arange(n_rows))
 
 
 class _Store:
     """The rows computed so far. Row k is `matrix[places[k]]`, unless its place is -1."""
 
-    def __init__(self, gram: PointGram) -> None:
+    def __init__(self, gram: PointGram, threads: int) -> None:
         n_rows, n_features = gram.points.shape
+        self.threads = threads
         self.gram, self.tiles = gram, kernel.pack(gram.points, np.arange(n_rows), SINGLE)
         self.extent = float(max(self.tiles.max(), -self.tiles.min()))
         self.matrix = np.empty((n_rows, len(self.tiles) // n_features), np.float32)
@@ -81,12 +83,23 @@ class _KeptGram:
         return _KeptGram(self.store, self.index[rows])
 
     def block(self, rows: np.ndarray, precision: np.ndarray) -> smo.Block:
-        rows = self.index[rows]
-        block = self.store.gram.block(rows, precision)
-        if precision is SINGLE:
-            size = len(block.half_diagonal)
-            _copy_rows(self.store.matrix, self.store.places[rows], rows, size, block.matrix, block.stored_at)
-        return block
+        store, rows = self.store, self.index[rows]
+        if precision is not SINGLE:
+            return store.gram.block(rows, precision)
+        size, places = len(rows) + -len(rows) % simd.lane_count(np.float32), store.places[rows]
+        known = np.flatnonzero(places >= 0)
+        spare = np.empty(len(rows) * size + 16, np.float32)
+        matrix = spare[-spare.ctypes.data % 64 // 4 :][: len(rows) * size]  # on a cache line
+        columns = np.pad(rows, (0, size - len(rows)), "edge")
+        sources, targets = places[known], matrix.reshape(-1, size)
+        copies = [
+            partial(_copy_rows, store.matrix, sources[at : at + _ROWS_OF_A_COPY], columns, targets[at:])
+            for at in range(0, len(known), _ROWS_OF_A_COPY)
+        ]
+        jobs = [partial(store.gram.block, rows, precision), *copies]
+        block = map_threads(lambda job: job(), jobs, store.threads)[0]
+        block.stored_at[np.append(known, -1)] = size * np.arange(len(known) + 1)
+        return block._replace(matrix=matrix)
 
     def sums(
         self,
@@ -146,21 +159,9 @@ def _add_rows(
 
 
 @compiled
-def _copy_rows(
-    matrix: np.ndarray,
-    places: np.ndarray,
-    rows: np.ndarray,
-    size: int,
-    block: np.ndarray,
-    stored_at: np.ndarray,
-) -> None:
-    """Enter the kept ones of `rows` in their block, whose rows are padded to `size`."""
-    for row in range(len(rows)):
-        if places[row] >= 0:
-            source, at = matrix[places[row]], stored_at[-1]
-            target = block[at : at + size]
-            for k in range(len(rows)):
-                target[k] = source[np.uint64(rows[k])]
-            for k in range(len(rows), size):
-                target[k] = target[len(rows) - 1]
-            stored_at[row], stored_at[-1] = at, at + size
+def _copy_rows(matrix: np.ndarray, places: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    """Write `matrix[places][:, columns]` to the first rows of `out`."""
+    for row in range(len(places)):
+        source, target = matrix[places[row]], out[row]
+        for k in range(len(columns)):
+            target[k] = source[np.uint64(columns[k])]

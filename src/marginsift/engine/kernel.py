@@ -92,14 +92,23 @@ def _add_square(sums: Any, features: Any, value: float) -> Any:
 
 
 @inlined
-def compare(kind: int, n_features: int, tiles: np.ndarray, at: int, vectors: np.ndarray, a: int) -> Any:
-    """Squared distances (RBF) or inner products of the tile at `at` with the point at `a` of `vectors`."""
+def compare_two(
+    kind: int, n_features: int, tiles: np.ndarray, one: int, other: int, a: int
+) -> tuple[Any, Any]:
+    """Squared distances (RBF) or inner products of two tiles with the point at `a` of `tiles`.
+
+    They hold the points from `one` and from `other` on. With one tile, its sum would wait for itself.
+    """
     lanes = width(tiles)
-    sums = simd.filled(tiles, 0.0)
-    for feature in range(n_features):
-        features, value = load(tiles, at + feature * lanes), vectors[np.uint64(a + feature * lanes)]
-        sums = _add_square(sums, features, value) if kind == RBF else fma(features, value, sums)
-    return sums
+    first = second = simd.filled(tiles, 0.0)
+    for step in range(0, n_features * lanes, lanes):
+        value = tiles[np.uint64(a + step)]
+        x, y = load(tiles, one * n_features + step), load(tiles, other * n_features + step)
+        if kind == RBF:
+            first, second = _add_square(first, x, value), _add_square(second, y, value)
+        else:
+            first, second = fma(x, value, first), fma(y, value, second)
+    return first, second
 
 
 @inlined
@@ -112,7 +121,7 @@ def compare_four(
     out: np.ndarray,
     at: int,
 ) -> None:
-    """`compare` for four points at once, which loads each feature of the tile only once."""
+    """As `compare_two`, for one tile and four points. It loads each feature of the tile only once."""
     lanes = width(tile)
     a = b = c = d = simd.filled(tile, 0.0)
     for feature in range(n_features):
@@ -133,7 +142,7 @@ def compare_four(
 
 @inlined
 def finish(form: Form, values: np.ndarray, start: int, stop: int) -> None:
-    """Turn the results of `compare` into kernel values, in place."""
+    """Turn the results of a comparison into kernel values, in place."""
     kind, degree, coef0 = form
     lanes = width(values)
     if kind == RBF:

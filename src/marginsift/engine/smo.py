@@ -77,10 +77,12 @@ def _add_row(
     size, at = len(tiles) // n_features, stored_at[-1]
     stored_at[row], stored_at[-1] = at, at + size
     place = kernel.place(row, n_features, tiles)
-    for start in range(0, size, width(tiles)):
-        store(
-            matrix, at + start, kernel.compare(form[0], n_features, tiles, start * n_features, tiles, place)
-        )
+    lanes = width(tiles)
+    for start in range(0, size, 2 * lanes):
+        other = min(start + lanes, size - lanes)
+        first, second = kernel.compare_two(form[0], n_features, tiles, start, other, place)
+        store(matrix, at + start, first)
+        store(matrix, at + other, second)
     kernel.finish(form, matrix, at, at + size)
 
 

@@ -157,6 +157,8 @@ def _regular(body: Text, separator: str, schema: pa.Schema, threads: int) -> pa.
         )
     except pa.ArrowInvalid:
         return None
+    if body.codec == "ASCII":
+        return cells
     columns = ([_decoded(chunk, body.codec) for chunk in column.chunks] for column in cells.columns)
     return pa.table([pa.chunked_array(chunks, pa.string()) for chunks in columns], schema=schema)
 

@@ -90,7 +90,7 @@ def as_plain_text(path: Path, data: Iterable[Bytes], encoding: str | None) -> tu
             yield text
             above += 0 if is_last else text.count_lines()
 
-    return repeatable(texts), codec + " with BOM" * has_mark
+    return repeatable(texts), codec.replace("ASCII", "UTF-8") + " with BOM" * has_mark
 
 
 def _recoded(path: Path, data: Iterable[Bytes], codec: str) -> Iterator[bytes]:
@@ -132,7 +132,7 @@ def _encoding(path: Path, pieces: Iterable[Bytes]) -> str:
         if np.frombuffer(piece, np.uint8)[start : start + _BLOCK].max() > 127
     )
     if (found := next(starts, None)) is None:
-        return "UTF-8"
+        return "ASCII"
     data, start = found
     stop = None if is_wide else Text(data).end_of(1, start + _BLOCK)
     matches = charset_normalizer.from_bytes(

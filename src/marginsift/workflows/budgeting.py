@@ -13,7 +13,7 @@ from marginsift.engine.rows import distinct_rows
 
 # Work is rows times support vectors, times 1 + features / 16. Two cores do about 1e9 a second.
 MOST_TRAINING_WORK, MOST_MAPPING_WORK = 1e11, 3e11
-_TUNING_WORK, _REFERENCE_WORK, _UNBEARABLE_MAPPING_WORK = 1e9, 1e10, 3e12
+_TUNING_WORK, _REFERENCE_WORK, _UNBEARABLE_MAPPING_WORK = 3e9, 1e10, 3e12
 _WHOLLY_TUNED_ROWS, _FIRST_TUNING_ROWS, _GROWTH = 10_000, 5_000, 4
 _PILOT_ROWS, _VALIDATION_ROWS = 20_000, 50_000
 SIZES = (250, 500, 1000, 2000)
@@ -41,9 +41,10 @@ def tune_on_growing_samples(
         best = TunedSVC(**grid, max_rows=count, refit=False, **settings).fit(X, y, groups=groups).best_params_
         if count >= len(y):
             return best
-        share, count = _pilot(X, y, best | settings, count)[0], min(_GROWTH * count, len(y))
-        if _work(count, share * count, X) > _TUNING_WORK:
+        most = max(_affordable(_TUNING_WORK, *_pilot(X, y, best | settings, count), X), _WHOLLY_TUNED_ROWS)
+        if most < min(2 * count, len(y)):
             return best
+        count = min(_GROWTH * count, most)
         steps = {"C": np.array([1 / 4, 1, 4]), "gamma": np.array([1 / 2, 1, 2])}
         grid = {name: given[name] or best[name] * steps[name] for name in steps}
 
@@ -68,13 +69,11 @@ def choose_budget(
     if not (slow_to_train or slow_to_map):
         return Budget()
 
-    def affordable(work: float) -> int:
-        return int((work / effort / _work(1, share, X)) ** 0.5)
-
     is_held = hold_out(y, groups, random_state=settings["random_state"])
     if not is_held.any():
         is_held = hold_out(y, np.arange(len(y)), random_state=settings["random_state"])
-    train = _sample(y, np.flatnonzero(~is_held), affordable(_REFERENCE_WORK), settings["random_state"])
+    count = _affordable(_REFERENCE_WORK, share, effort, X)
+    train = _sample(y, np.flatnonzero(~is_held), count, settings["random_state"])
     held = _sample(y, np.flatnonzero(is_held), _VALIDATION_ROWS, settings["random_state"])
     weights = np.array([(settings["class_weight"] or {}).get(k, 1.0) for k in range(y.max() + 1)])[y[held]]
 
@@ -99,7 +98,7 @@ def choose_budget(
         f"{abs(100 * costs[size]):.2f} points {'less' if costs[size] > 0 else 'more'} accurate on "
         f"{len(held):,} held-out samples, when both were trained on {len(train):,}"
     )
-    most = affordable(MOST_TRAINING_WORK)
+    most = _affordable(MOST_TRAINING_WORK, share, effort, X)
     mapping_work = _work(n_mapped, share * min(n_distinct, most), X)
     if costs[size] <= _BEARABLE_LOSS or mapping_work > _UNBEARABLE_MAPPING_WORK:
         chosen = f"So the model is compact, with {size:,} vectors. That was {trial}."
@@ -111,6 +110,25 @@ def choose_budget(
         return Budget(reason=f"{rejected} So the model is exact. For a faster one, add --max-support {size}.")
     chosen = f"So the exact SVM is trained on a sample of {most:,}, which may cost accuracy too."
     return Budget(max_rows=most, reason=f"{rejected} {chosen} For all samples, add --exact.")
+
+
+def limit_rows(X: np.ndarray, y: np.ndarray, n_rows: int, settings: dict[str, Any]) -> Budget:
+    """The budget of a job for which only the exact SVM will do."""
+    if n_rows > _affordable(MOST_TRAINING_WORK, 1, _MOST_EFFORT, X):
+        most = _affordable(MOST_TRAINING_WORK, *_pilot(X, y, settings, _PILOT_ROWS), X)
+        if n_rows * len(distinct_rows(X, y)[0]) / len(X) > most:
+            chosen = (
+                f"So it is trained on a sample of {most:,}, which may cost accuracy. For all, add --exact."
+            )
+            return Budget(
+                max_rows=most, reason=f"The exact SVM of {n_rows:,} samples would be slow. {chosen}"
+            )
+    return Budget()
+
+
+def _affordable(work: float, share: float, effort: float, X: np.ndarray) -> int:
+    """The most rows like `X` that can be trained on for this much work."""
+    return int((work / effort / _work(1, share, X)) ** 0.5)
 
 
 def _work(n_rows: float, n_vectors: float, X: np.ndarray) -> float:

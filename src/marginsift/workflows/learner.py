@@ -17,7 +17,7 @@ from marginsift.model.samples import Samples
 from marginsift.model.scaling import Scaling
 from marginsift.options import TrainOptions
 from marginsift.parallel import Progress, ProgressCallback, thread_count
-from marginsift.workflows.budgeting import Budget, choose_budget, tune_on_growing_samples
+from marginsift.workflows.budgeting import Budget, choose_budget, limit_rows, tune_on_growing_samples
 
 _CALIBRATION_ROWS = 2000  # of each class
 
@@ -87,11 +87,16 @@ class Learner:
     def set_budget(self, part: np.ndarray, parameters: dict[str, Any], n_rows: int, n_mapped: int) -> Budget:
         """Limit the size of the SVM, if the options leave that open and the job is very large."""
         options = self.options
-        is_open = options.classifier == "svm" and not (options.exact or options.max_support or options.select)
-        if is_open and parameters.get("kernel", "rbf") == "rbf":
-            rows = self._scaled(part)[1], self.samples.y[part], self.samples.groups[part]
-            settings = _of_rbf(parameters) | self.shared | {"progress": self.stage("Sizing the model")}
-            self._budget = choose_budget(*rows, n_rows, n_mapped, settings)
+        if options.classifier != "svm" or options.exact or options.max_support:
+            return self._budget
+        if options.select in (None, "margin"):  # the other selectors solve no SVM of all rows
+            X, y = self._scaled(part)[1], self.samples.y[part]
+            settings = self.shared | {"progress": self.stage("Sizing the model")}
+            if options.select or parameters.get("kernel", "rbf") != "rbf":
+                self._budget = limit_rows(X, y, n_rows, settings | parameters)
+            else:
+                groups = self.samples.groups[part]
+                self._budget = choose_budget(X, y, groups, n_rows, n_mapped, settings | _of_rbf(parameters))
         return self._budget
 
     def fit(self, part: np.ndarray, parameters: dict[str, Any], is_final: bool) -> Fit:
