@@ -1,12 +1,16 @@
 """Compact models: their accuracy beside the exact SVM's, and their cost on millions of rows."""
 
+import json
 import multiprocessing
 import resource
+import sys
 import time
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from measuring import duration, heading, row
-from workloads import SETTINGS, UNTUNED, scaled, scene_pixels, table, workload
+from processes import MARGINSIFT, run
+from workloads import DATA, SETTINGS, UNTUNED, scaled, scene_pixels, table, workload
 
 from marginsift import SVC, CompactSVC
 
@@ -79,3 +83,25 @@ def _fit_chest(kind, count):
     model.fit(X[:count], y[:count])
     seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return seconds, peak, model.score(X[-100_000:], y[-100_000:])
+
+
+def without_options():
+    heading(
+        "`marginsift train` with no options",
+        "table",
+        "rows",
+        "time",
+        "C, gamma",
+        "trained on",
+        "vectors",
+        "accuracy",
+    )
+    for name in ("chest_accelerometer", "covtype"):
+        with TemporaryDirectory() as folder:
+            command = ["train", str(DATA / "tables" / f"{name}.parquet"), "-o", "model.msift", "--json"]
+            seconds, printed = run(MARGINSIFT + command, folder)
+        found = json.loads(printed)
+        counts = (f"{found[key]:,}" for key in ("n_trained", "n_support"))
+        settings, score = f"{found['C']:.3g}, {found['gamma']:.3g}", f"{found['overall_accuracy']:.2%}"
+        row(name, f"{sum(found['n_samples']):,}", duration(seconds), settings, *counts, score)
+        print(found["notices"][-1], file=sys.stderr)

@@ -72,6 +72,7 @@ PARTS = {
     "spatial-fields": spatial.whole_fields,
     "compact": compact.accuracy,
     "compact-millions": compact.millions,
+    "no-options": compact.without_options,
     "cluster": cluster.billion_rows,
     "tile": tile.whole_tile,
     "long-tables": tile.long_tables,
