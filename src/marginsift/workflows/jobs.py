@@ -210,7 +210,7 @@ def classify(
 def _learned(
     samples: Samples,
     scene: Scene | None,
-    options: ModelOptions,
+    options: ModelOptions | ClassifyOptions,
     progress: ProgressCallback | None,
     notify: Notify,
 ) -> Model:
