@@ -46,6 +46,15 @@ class CommonOptions:
     jobs: int | None = None
     overwrite: bool = False
 
+    @property
+    def stored_nodata(self) -> Nodata:
+        """`nodata` as a model keeps it. Its file cannot hold NaN or infinity, which are never data anyway."""
+        return (
+            self.nodata
+            if self.nodata is None or self.nodata == "none" or math.isfinite(self.nodata)
+            else "none"
+        )
+
     def keywords(self) -> dict[str, Any]:
         """The arguments that make these options."""
         return {option.name: getattr(self, option.name) for option in fields(self) if option.init}

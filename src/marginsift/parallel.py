@@ -29,6 +29,11 @@ class Progress(NamedTuple):
 ProgressCallback = Callable[[Progress], None]
 
 
+def staged(progress: ProgressCallback | None, stage: str) -> ProgressCallback | None:
+    """The callback that reports to `progress` under the name `stage`."""
+    return (lambda step: progress(Progress(stage, step.fraction))) if progress else None
+
+
 def thread_count(n_jobs: int | None) -> int:
     """The threads that `n_jobs` asks for: None and -1 mean all cores, -2 all but one."""
     if n_jobs == 0:

@@ -9,7 +9,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from marginsift.classifiers.base import MachineClassifier
-from marginsift.classifiers.svc import SVC, scale_gamma
+from marginsift.classifiers.svc import SVC, resolve_gamma
 from marginsift.classifiers.training_set import encode_labels, row_weights
 from marginsift.engine.compact import train_compact
 from marginsift.engine.machine import Machine
@@ -112,14 +112,7 @@ class CompactSVC(MachineClassifier):
         X, y = validate_data(self, X, y, dtype=np.float64, order="C")
         classes, labels, class_weight = encode_labels(y, self.class_weight)
         masses = row_weights(labels, np.ones(len(classes)), sample_weight)
-        gamma = (
-            scale_gamma(X)
-            if self.gamma == "scale"
-            else 1 / X.shape[1]
-            if self.gamma == "auto"
-            else self.gamma
-        )
-        return self._train(X, classes, labels, masses, class_weight, float(gamma))
+        return self._train(X, classes, labels, masses, class_weight, resolve_gamma(self.gamma, X))
 
     def compress(self, model: Any, X: Any = None) -> Self:
         """Learn to give the labels of a trained SVM, with its gamma. No true label is needed.

@@ -12,7 +12,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from marginsift.classifiers.svc import LARGEST_C, SVC, scale_gamma
+from marginsift.classifiers.svc import LARGEST_C, SVC, resolve_gamma
 from marginsift.classifiers.training_set import encode_labels
 from marginsift.engine.alternation import Alternation, Bags, Outcome
 from marginsift.engine.gram import PointGram
@@ -142,8 +142,7 @@ class MultiInstanceSVC(ClassifierMixin, BaseEstimator):
         bag_labels = labels_of_bags(ids, grouped, labels)
         positives = self._positive_classes(classes)
 
-        gamma = {"auto": 1 / X.shape[1]}.get(str(self.gamma), self.gamma)
-        gamma = scale_gamma(X) if gamma == "scale" else float(gamma)
+        gamma = resolve_gamma(self.gamma, X)
         kernel = Kernel(self.kernel, gamma, int(self.degree), float(self.coef0))
         first, rows = distinct_in_spatial_order(np.require(X, requirements="W"), labels)
         n_means = len(ids) if self.formulation == "bag" and len(ids) < len(X) else 0

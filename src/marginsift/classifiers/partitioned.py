@@ -27,7 +27,7 @@ from marginsift.classifiers.partitions import Partitions, Rows
 from marginsift.engine.machine import Machine
 from marginsift.engine.rows import distinct_rows
 from marginsift.errors import InputError
-from marginsift.parallel import Progress, ProgressCallback, thread_count
+from marginsift.parallel import ProgressCallback, staged, thread_count
 
 START_ROWS = 20_000
 MOST_VECTORS, MOST_NUMBERS = 500_000, 20_000_000
@@ -79,7 +79,7 @@ def solve_partitions(
         n_passes += 1
         svc.set_params(
             max_time=max(deadline - monotonic(), 1e-3),
-            progress=_staged(progress, f"Training, round {n_passes}"),
+            progress=staged(progress, f"Training, round {n_passes}"),
         )
         machine, support = svc.fit(working.X, working.y, working.weights).machine_, svc.support_
         _check_size(machine)
@@ -182,7 +182,3 @@ def _check_size(machine: Machine) -> None:
             "as its classes overlap. Train a compact one: give --max-support 1000 in place of --exact, or "
             "fit CompactSVC on a sample."
         )
-
-
-def _staged(progress: ProgressCallback | None, stage: str) -> ProgressCallback | None:
-    return progress and (lambda step: progress(Progress(stage, step.fraction)))

@@ -312,9 +312,14 @@ def resolve_kernel(svc: SVC, X: Any) -> Kernel | Callable[..., Any] | None:
         return svc.kernel
     if svc.kernel == "precomputed":
         return None
-    gamma = 1 / X.shape[1] if svc.gamma == "auto" else svc.gamma
-    gamma = scale_gamma(X) if gamma == "scale" else float(gamma)
-    return Kernel(svc.kernel, gamma, int(svc.degree), float(svc.coef0))
+    return Kernel(svc.kernel, resolve_gamma(svc.gamma, X), int(svc.degree), float(svc.coef0))
+
+
+def resolve_gamma(gamma: str | float, X: Any) -> float:
+    """The number that "scale" or "auto" stands for on these rows, or the one given."""
+    if gamma == "scale":
+        return scale_gamma(X)
+    return 1 / X.shape[1] if gamma == "auto" else float(gamma)
 
 
 def scale_gamma(X: Any) -> float:

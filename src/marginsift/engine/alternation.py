@@ -20,7 +20,7 @@ import numpy as np
 from scipy import sparse
 
 from marginsift.engine.choice import LARGEST_WORKING_SET, Part
-from marginsift.engine.dual import Dual, _balanced
+from marginsift.engine.dual import Dual, balanced
 from marginsift.engine.gram import Gram
 from marginsift.engine.state import COEFFICIENT, LOWER, RESIDUAL, UPPER
 from marginsift.engine.training import Tick
@@ -145,7 +145,7 @@ class _Revisable(Dual):
         state[RESIDUAL] += signs - self.signs
         self.signs = signs
         self._set_bounds(bounds)
-        state[COEFFICIENT] = _balanced(np.clip(old, state[LOWER], state[UPPER]))
+        state[COEFFICIENT] = balanced(np.clip(old, state[LOWER], state[UPPER]))
         moved = np.flatnonzero(self.coefficients != old)
         self._update(state, self._all, self._all, moved, (self.coefficients - old)[moved], self._precision)
 

@@ -96,7 +96,7 @@ class Dual:
         state[COEFFICIENT], state[RESIDUAL], state[SQUARED_ERROR] = 0.0, self.signs, 0.0
         self._set_bounds(bounds)
         if guess is not None:
-            state[COEFFICIENT] = _balanced(np.clip(guess, state[LOWER], state[UPPER]))
+            state[COEFFICIENT] = balanced(np.clip(guess, state[LOWER], state[UPPER]))
             self._recompute(self._all, self._precision)
             self._stretch(1.0)
 
@@ -223,7 +223,7 @@ class Dual:
         state[SQUARED_ERROR] *= factor * factor
 
 
-def _balanced(coefficients: np.ndarray) -> np.ndarray:
+def balanced(coefficients: np.ndarray) -> np.ndarray:
     """Make the coefficients sum to zero by emptying the first rows of the heavier sign."""
     excess = coefficients.sum()
     sizes = np.maximum(coefficients * np.sign(excess), 0.0)

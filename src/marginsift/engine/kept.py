@@ -15,7 +15,7 @@ from marginsift.compilation import compiled
 from marginsift.engine import kernel, simd, smo
 from marginsift.engine.choice import LARGEST_WORKING_SET
 from marginsift.engine.gram import Gram, PointGram
-from marginsift.engine.kernel import RBF, Form, _add_square
+from marginsift.engine.kernel import RBF, Form, add_square
 from marginsift.engine.simd import fma, load, store, width
 from marginsift.engine.sums import SINGLE, WORK_OF_ONE_CALL, WORK_WORTH_A_THREAD, rounding_error
 from marginsift.parallel import map_threads
@@ -132,8 +132,8 @@ def _fill_rows(tiles: np.ndarray, vectors: np.ndarray, out: np.ndarray) -> None:
                 a = b = c = d = simd.filled(tiles, 0.0)
                 for k in range(n_features):
                     features = load(tiles, at * n_features + k * lanes)
-                    a, b = _add_square(a, features, w[k]), _add_square(b, features, x[k])
-                    c, d = _add_square(c, features, y[k]), _add_square(d, features, z[k])
+                    a, b = add_square(a, features, w[k]), add_square(b, features, x[k])
+                    c, d = add_square(c, features, y[k]), add_square(d, features, z[k])
                 store(out, rows[0] * size + at, simd.half_power(a))
                 store(out, rows[1] * size + at, simd.half_power(b))
                 store(out, rows[2] * size + at, simd.half_power(c))

@@ -86,7 +86,7 @@ def place(position: int, n_features: int, tiles: np.ndarray) -> int:
 
 
 @inlined
-def _add_square(sums: Any, features: Any, value: float) -> Any:
+def add_square(sums: Any, features: Any, value: float) -> Any:
     difference = features - value
     return fma(difference, difference, sums)
 
@@ -105,7 +105,7 @@ def compare_two(
         value = tiles[np.uint64(a + step)]
         x, y = load(tiles, one * n_features + step), load(tiles, other * n_features + step)
         if kind == RBF:
-            first, second = _add_square(first, x, value), _add_square(second, y, value)
+            first, second = add_square(first, x, value), add_square(second, y, value)
         else:
             first, second = fma(x, value, first), fma(y, value, second)
     return first, second
@@ -130,8 +130,8 @@ def compare_four(
         w, x = vectors[np.uint64(places[0] + step)], vectors[np.uint64(places[1] + step)]
         y, z = vectors[np.uint64(places[2] + step)], vectors[np.uint64(places[3] + step)]
         if kind == RBF:
-            a, b = _add_square(a, features, w), _add_square(b, features, x)
-            c, d = _add_square(c, features, y), _add_square(d, features, z)
+            a, b = add_square(a, features, w), add_square(b, features, x)
+            c, d = add_square(c, features, y), add_square(d, features, z)
         else:
             a, b, c, d = fma(features, w, a), fma(features, x, b), fma(features, y, c), fma(features, z, d)
     store(out, at, a)

@@ -62,9 +62,10 @@ def sample_scene(
     units, unit_name = _units(Labels(labels.pixels[kept], y, classes, shapes), scene.grid.width, notify)
     X = X[np.ix_(kept, is_live)]
     ranges = value_ranges(survey[:, is_live])
-    nodata = options.nodata if options.nodata in (None, "none") or np.isfinite(options.nodata) else "none"
     lengths = scene.wavelengths if any(scene.wavelengths) else None
-    inputs = Inputs(scene.names, np.compress(is_live, bands).tolist(), ranges, None, nodata, lengths)
+    inputs = Inputs(
+        scene.names, np.compress(is_live, bands).tolist(), ranges, None, options.stored_nodata, lengths
+    )
     name_coded_bands(scene, inputs.used, survey[:, is_live], notify)
     places = dict(zip("xy", scene.grid.centres(labels.pixels[kept]).T, strict=True))
     return Samples(X, y, classes, units, unit_name, inputs, places, pixels=labels.pixels[kept], bags=bags)

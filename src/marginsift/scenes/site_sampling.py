@@ -35,14 +35,13 @@ def sample_site(
         X, y, pixels = X[kept], y[kept], pixels[kept]
     _need_both(options, np.bincount(y, minlength=2))
     units, side = spatial_blocks(pixels, site.grid.width)
-    nodata = options.nodata if options.nodata in (None, "none") or np.isfinite(options.nodata) else "none"
     return Samples(
         X,
         y,
         np.arange(2),
         units,
         f"blocks of {side} x {side} pixels",
-        Inputs(site.names, site.bands, nodata=nodata),
+        Inputs(site.names, site.bands, nodata=options.stored_nodata),
         dict(zip("xy", site.grid.centres(pixels).T, strict=True)),
         features=layers.kind,
         pixels=pixels,

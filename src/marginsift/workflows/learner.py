@@ -16,7 +16,7 @@ from marginsift.model import Model
 from marginsift.model.samples import Samples
 from marginsift.model.scaling import Scaling
 from marginsift.options import TrainOptions
-from marginsift.parallel import Progress, ProgressCallback, thread_count
+from marginsift.parallel import ProgressCallback, staged, thread_count
 from marginsift.workflows.budgeting import Budget, choose_budget, limit_rows, tune_on_growing_samples
 
 _CALIBRATION_ROWS = 2000  # of each class
@@ -60,8 +60,7 @@ class Learner:
         }
 
     def stage(self, name: str) -> ProgressCallback | None:
-        progress = self.progress
-        return (lambda step: progress(Progress(name, step.fraction))) if progress else None
+        return staged(self.progress, name)
 
     def tune(self, part: np.ndarray) -> dict[str, Any]:
         """The arguments of the SVM: C and gamma, and after a Bayesian search its kernel. Others have none."""
